@@ -12,7 +12,8 @@ from typing import Annotated, TextIO
 import typer
 from typer import Option
 
-from lunglens.cli.options import Images, ModelFolder, Paths, Prevalence
+from lunglens.cli.options import Images, ModelFolder, Paths, Prevalence, needs
+from lunglens.cli.outputs import output_names
 from lunglens.errors import LunglensError
 from lunglens.images import decoders
 from lunglens.images.folders import walk
@@ -38,6 +39,9 @@ def predict(
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Also write a page with overlays.")
     ] = None,
+    dicom_out: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write DICOM results for DICOM films.")
+    ] = None,
     images: Images = True,
     prevalence: Prevalence = None,
 ) -> None:
@@ -47,6 +51,11 @@ def predict(
     for output in filter(None, (out, report)):
         _check_output(output)
     films = _films(paths, outputs={path.resolve() for path in (out, report) if path})
+    if dicom_out:
+        with needs("serve"):
+            from lunglens.reports.dicom.folder import write_dicom_results
+        dicom_names = output_names(paths, dicom_out)
+        films = filter(dicom_names.__contains__, films)  # not its own, from an earlier run
     if (first := next(films, None)) is None:
         raise LunglensError(f"there are no films in {', '.join(paths)}")
     decoders.warm_up()
@@ -73,6 +82,8 @@ def predict(
         from lunglens.reports.prediction_report import write_prediction_report
 
         write_prediction_report(model, kept, report, images)
+    if dicom_out:
+        write_dicom_results(model, dicom_names)
     raise typer.Exit(int(failed))
 
 

@@ -17,6 +17,7 @@ BOX_COLUMNS = ("x", "y", "width", "height")
 # A patient column that went unrecognised would let one patient stand on both sides of a split.
 PATIENT_COLUMNS = ("patient", "patient id", "patient_id", "patient-id", "patientid")
 NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+ASSISTED_COLUMN = "model_answer_shown"  # `true` in the labels that the viewer exports
 
 
 def read_manifest(path: Path, label_column: str = "label") -> Dataset:
@@ -27,6 +28,9 @@ def read_manifest(path: Path, label_column: str = "label") -> Dataset:
         sample = _sample(row, label_column, path.parent, where)
         if samples.setdefault(sample.path, sample) != sample:
             raise LunglensError(f"{where}, lists {row['image']} again with other values; keep one")
+    marks = [clean(sample.groups.get(ASSISTED_COLUMN, "")) for sample in samples.values()]
+    if count := marks.count("true"):
+        log.warning("%d labels were made with the model's answer showing, which flatters it", count)
     folder = path.absolute().parent
     name = folder.name if clean(path.stem) in ("labels", "manifest") else path.stem
     return Dataset(name, folder, list(samples.values()))

@@ -19,6 +19,7 @@ OTHER_PARTS = {
     *("LEG", "FEMUR", "THIGH", "KNEE", "CALF", "ANKLE", "FOOT", "TOE"),
 }
 YEARS = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
+MANUFACTURER = "lunglens"  # of the results that it writes
 
 
 def code(dataset: Dataset, keyword: str) -> str:
@@ -26,8 +27,14 @@ def code(dataset: Dataset, keyword: str) -> str:
     return str(dataset.get(keyword) or "").strip().upper()
 
 
+def is_own_result(dataset: Dataset) -> bool:
+    return code(dataset, "Manufacturer") == MANUFACTURER.upper()
+
+
 def check_suitable(dataset: Dataset) -> None:
     """Refuse what the header shows to be no single frontal chest film."""
+    if is_own_result(dataset):
+        raise UnsuitableError("the DICOM object is a result that lunglens wrote, not a film")
     if (modality := code(dataset, "Modality")) not in FILM_MODALITIES:
         raise UnsuitableError(f"DICOM gives the modality as {modality}, not a chest X-ray")
     sop_class = getattr(dataset.get("SOPClassUID"), "name", "").upper()

@@ -1,0 +1,1 @@
+"""Results as DICOM objects in the film's own study. Needs the `serve` extra."""
