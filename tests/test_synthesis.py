@@ -12,12 +12,16 @@ from sklearn.metrics.pairwise import polynomial_kernel
 from lunglens import LunglensError
 from lunglens.datasets.loading import load_dataset
 from lunglens.evaluation.evaluate import evaluate
+from lunglens.model.folder import read_spec
 from lunglens.model.preprocessing import Preprocessing
 from lunglens.reports.png import save_png
 from lunglens.training.cache import Cache
 from lunglens.training.films import take_in
+from lunglens.training.recipe import load_recipe
 from lunglens.training.synthesis.copying import nearest
 from lunglens.training.synthesis.quality import kid
+from lunglens.training.synthesis.synthesize import synthesize
+from lunglens.training.train import train
 
 
 def test_kid_is_the_unbiased_mmd():
@@ -74,3 +78,24 @@ def test_the_command_writes_a_marked_data_set(model, children, tmp_path):
     with pytest.raises(LunglensError, match="held out here"):
         take_in(both, settings, Cache(), seed=1)
     assert "already holds" in run(*command, "--out", out, status=2).stderr
+
+
+def test_any_recipe_balances_its_classes_by_translation(children, tmp_path):
+    classes = {"normal": children["normal"][:25], "pneumonia": children["viral"]}
+    films = [load_dataset(class_folders(tmp_path / "films", **classes))]
+    changes = ["synthesize.width=4", "synthesize.blocks=1", "synthesize.schedule.epochs=4"]
+    changes += ["synthesize.schedule.learning_rate=0.01", "classify.pretrained=false"]
+    recipe = load_recipe("default+cyclegan", ["quick"], [*changes, "classify.size=32"])
+    report = synthesize(films, recipe, tmp_path / "made", count=4)
+    assert (report["films"], report["shows_patients"]) == ({"normal": 4, "pneumonia": 4}, True)
+
+    sheet = np.array(Image.open(tmp_path / "made" / "sheets" / "final.png"), float)
+    before, after, difference = np.hsplit(sheet[:224, : 3 * 224], 3)
+    assert np.abs(after - before).mean() > 0.5
+    assert difference == pytest.approx((128 + 3 * (after - before)).clip(0, 255))
+
+    train(films, recipe, tmp_path / "model")
+    spec = read_spec(tmp_path / "model")
+    real, made = (data.films for data in spec.trained_on)
+    assert real["normal"] + made["normal"] == real["pneumonia"]
+    assert [data.name for data in spec.validated_on] == ["films"]

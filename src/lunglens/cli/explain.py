@@ -15,7 +15,9 @@ from lunglens.images.decoders import decode
 def explain(
     paths: Paths,
     out: Annotated[Path, Option(metavar="DIR", help="Where the pictures and maps go.")],
-    method: Annotated[str, Option(help="gradcam, gradcam++, scorecam or lime.")] = "gradcam",
+    method: Annotated[
+        str, Option(help="gradcam, gradcam++, scorecam, lime or attention.")
+    ] = "gradcam",
     model_folder: ModelFolder = None,
     target: Annotated[
         str | None, Option(metavar="CLASS", help="The class to explain; else the label given.")
@@ -51,7 +53,7 @@ def explain(
         typer.echo("This model's head has no gradient: the maps show channel ablation.", err=True)
     failed = False
     # The sampling methods fill the cores by themselves.
-    for record in (stream_map if method.startswith("gradcam") else map)(explain_one, names):
+    for record in (map if method in ("scorecam", "lime") else stream_map)(explain_one, names):
         typer.echo(json.dumps(record))
         failed |= record["status"] == "error"
     raise typer.Exit(int(failed))

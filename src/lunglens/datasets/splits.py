@@ -5,6 +5,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from lunglens.datasets.dataset import SPLITS, Sample, Split
 from lunglens.datasets.identity import Identity, families, patients
@@ -15,11 +16,21 @@ from lunglens.progress import track
 
 log = logging.getLogger(__name__)
 
-HELD_OUT = 0.15  # the share carved for validation, and for test where no film states a split
+
+class HeldOut(NamedTuple):
+    """The shares that are carved: for test only where no film states a split."""
+
+    val: float
+    test: float
+
+
+HELD_OUT = HeldOut(0.15, 0.15)
 TOO_LITTLE = 0.03  # a stated validation split under this share of the films is topped up
 
 
-def state_splits(samples: Sequence[Sample], seed: int, held_out: float = HELD_OUT) -> list[Sample]:
+def state_splits(
+    samples: Sequence[Sample], seed: int, held_out: HeldOut = HELD_OUT
+) -> list[Sample]:
     """Read the films, and give each the split that `train` would. Unreadable ones keep theirs."""
     found = track(stream_map(_identify, samples), len(samples), "Splitting")
     read = {i: identity for i, identity in enumerate(found) if identity}
@@ -39,7 +50,7 @@ def assign_splits(
     samples: Sequence[Sample],
     identities: Sequence[Identity],
     seed: int = 0,
-    held_out: float = HELD_OUT,
+    held_out: HeldOut = HELD_OUT,
 ) -> list[Split]:
     """Give each film of one data set a split, the same whatever the files' names and order.
 
@@ -52,7 +63,7 @@ def assign_splits(
 
 
 def _split(
-    samples: Sequence[Sample], identities: Sequence[Identity], seed: int, held_out: float
+    samples: Sequence[Sample], identities: Sequence[Identity], seed: int, held_out: HeldOut
 ) -> list[Split]:
     owners = patients(samples, identities)
     if unknown := owners.count(None):
@@ -82,11 +93,11 @@ def _split(
 
     free.sort(key=lot)
     totals = Counter(s.label for s, split in zip(samples, splits, strict=True) if split != "test")
-    wanted = {label: held_out * count for label, count in totals.items()}
+    val, test = ({label: share * count for label, count in totals.items()} for share in held_out)
     if all(sample.split is None for sample in samples):
-        free = _carve("test", free, samples, splits, wanted)
+        free = _carve("test", free, samples, splits, test)
     if splits.count("val") < TOO_LITTLE * totals.total():
-        _carve("val", free, samples, splits, wanted)
+        _carve("val", free, samples, splits, val)
     return splits
 
 

@@ -13,12 +13,19 @@ from lunglens.datasets.classes import check_labels
 from lunglens.datasets.dataset import Dataset, Split
 from lunglens.datasets.identity import families, patients
 from lunglens.evaluation.faithfulness import score_explanations
-from lunglens.evaluation.metrics import LEAST_PATIENTS, Decisions, measure, predictive_values
+from lunglens.evaluation.metrics import (
+    LEAST_PATIENTS,
+    Decisions,
+    measure,
+    measure_averages,
+    predictive_values,
+)
 from lunglens.evaluation.scoring import Scored, Unread, choose_samples, score
 from lunglens.evaluation.seen import were_seen
 from lunglens.model import folder as files
 from lunglens.model.calibration import check_share
 from lunglens.model.model import Model
+from lunglens.model.wording import caution
 
 FORMAT = 1
 MOST_GROUPS = 30  # a column with more values holds ids or free text
@@ -35,6 +42,8 @@ class Evaluation:
     unread: list[Unread]
     decisions: Decisions
     """Of any positive class against the rest."""
+    by_class: dict[str, Decisions]
+    """Of each class against the rest."""
     metrics: Json
 
 
@@ -58,6 +67,7 @@ def evaluate(
     family = families(owners, identities)
     decisions = _question(scored, model.spec.positive, family)
     classes = model.spec.classes
+    by_class = {name: _question(scored, [name], family) for name in classes}
     pairs = Counter((film.sample.label, film.prediction.label) for film in scored)
     positives = [film for film in scored if film.sample.label in model.spec.positive]
     # By content, so that the choice is arbitrary and yet the same each time.
@@ -75,7 +85,8 @@ def evaluate(
         "confusion_matrix": [[pairs[truth, called] for called in classes] for truth in classes],
         **_unread(unread, scored, classes),
         "confident": _confident(scored, decisions),
-        "per_class": {name: _summary(_question(scored, [name], family)) for name in classes},
+        "per_class": {name: _summary(question) for name, question in by_class.items()},
+        "averages": measure_averages(list(by_class.values())) if len(classes) > 2 else None,
         "subgroups": _subgroups(scored, decisions),
         "localisation": _localisation(positives),
         "explanations": score_explanations(model, [film.sample for film in positives[:explained]]),
@@ -84,7 +95,7 @@ def evaluate(
     own_share = prevalence or model.spec.calibration.prevalence
     metrics["predictive_values"] = _predictive_values(metrics, own_share)
     metrics["warnings"] = list(_warnings(metrics, len(unread), owners.count(None)))
-    return Evaluation(model, dataset, scored, unread, decisions, metrics)
+    return Evaluation(model, dataset, scored, unread, decisions, by_class, metrics)
 
 
 def _question(scored: Sequence[Scored], classes: Sequence[str], family: Integers) -> Decisions:
@@ -164,6 +175,8 @@ def _predictive_values(metrics: Json, own_share: float) -> list[Any]:
 
 def _warnings(metrics: Json, unread: int, without_patient: int) -> Iterator[str]:
     films = metrics["films"]
+    if text := caution(metrics["classes"]):
+        yield text
     if None in metrics["overlap"].values():
         yield "The overlap with the model's own training data is unknown: it keeps no fingerprints."
     for use, count in metrics["overlap"].items():

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from lunglens.arrays import Floats
 from lunglens.datasets.dataset import Sample
-from lunglens.explain.methods import METHODS, Explanation, run_method
+from lunglens.explain.methods import Explanation, methods_of, run_method
 from lunglens.explain.probe import Probe
 from lunglens.images.views import resize_map
 from lunglens.model.model import Model
@@ -23,7 +23,8 @@ def score_explanations(model: Model, samples: Sequence[Sample]) -> dict[str, dic
     """Score each method, and a random map, on positive films."""
     rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     rng = np.random.default_rng(0)
-    methods = [m for m in METHODS if not (m == "gradcam++" and model.network.kind == "stepped")]
+    is_stepped = model.network.kind == "stepped"  # both Grad-CAMs are then one and the same
+    methods = [m for m in methods_of(model) if not (m == "gradcam++" and is_stepped)]
     for sample in track(samples, len(samples), "Explaining"):
         if (examination := model.read(sample.path).examination) is None:
             continue

@@ -1,7 +1,8 @@
 """Metrics, computed for many weightings of the films at once so that the bootstrap is cheap."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ RESAMPLES = 1000
 CELLS = 2_000_000  # resamples x films held at once
 BINS = 10
 LEAST_PATIENTS = 5  # for an interval
+AVERAGED = ("sensitivity", "precision", "f1", "auc", "average_precision")
 
 Figures = dict[str, float | None]
 Intervals = dict[str, list[float] | None]
@@ -28,6 +30,10 @@ class Decisions:
     family: Integers
     """Films of one patient share a number, and are resampled together."""
 
+    @classmethod
+    def pooled(cls, questions: Sequence["Decisions"]) -> "Decisions":
+        return cls(*map(np.concatenate, zip(*map(astuple, questions), strict=True)))
+
     def where(self, chosen: Flags) -> "Decisions":
         fields = (self.truth, self.called, self.chance, self.right, self.family)
         return Decisions(*(values[chosen] for values in fields))  # type: ignore[arg-type]
@@ -38,11 +44,30 @@ def measure(decisions: Decisions) -> tuple[Figures, Intervals]:
     figures = measure_once(decisions)
     intervals: Intervals = dict.fromkeys(figures)
     if len(np.unique(decisions.family)) >= LEAST_PATIENTS:
-        for name, values in resampled(decisions).items():
-            if (known := values[np.isfinite(values)]).size and np.ptp(known) > 1e-12:
-                intervals[name] = np.percentile(known, (2.5, 97.5)).tolist()
+        intervals |= {name: _interval(values) for name, values in resampled(decisions).items()}
         intervals |= _flawless_intervals(decisions, figures)
     return figures, intervals
+
+
+def measure_averages(questions: Sequence[Decisions]) -> dict[str, dict[str, Any]]:
+    """Average over classes: `macro` weighs each class alike, and `micro` each film."""
+    figures, intervals = measure(Decisions.pooled(questions))
+    micro = {name: figures[name] for name in AVERAGED}
+    each = [[measure_once(question)[name] for question in questions] for name in AVERAGED]
+    means = np.array(each, float).mean(1).tolist()  # a class with no film leaves it undefined
+    macro = {n: m if np.isfinite(m) else None for n, m in zip(AVERAGED, means, strict=True)}
+    draws = [resampled(question) for question in questions]
+    spans = {n: intervals[n] and _interval(np.mean([d[n] for d in draws], 0)) for n in AVERAGED}
+    return {
+        "macro": {**macro, "intervals": spans},
+        "micro": {**micro, "intervals": {name: intervals[name] for name in AVERAGED}},
+    }
+
+
+def _interval(values: Floats) -> list[float] | None:
+    known = values[np.isfinite(values)]
+    varies = known.size and np.ptp(known) > 1e-12
+    return list(map(float, np.percentile(known, (2.5, 97.5)))) if varies else None
 
 
 def _flawless_intervals(decisions: Decisions, figures: Figures) -> Intervals:

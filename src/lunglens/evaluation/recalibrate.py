@@ -23,6 +23,7 @@ from lunglens.evaluation.scoring import Scored, score
 from lunglens.evaluation.seen import read_seen, were_seen, write_seen
 from lunglens.model import folder as files
 from lunglens.model.calibration import Calibration, check_share, log_odds
+from lunglens.model.card import write_card
 from lunglens.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -141,4 +142,5 @@ def _write(
         ages=age_range([*(model.spec.ages or ()), *(film.age for film in films)]),
         validated_on=(*model.spec.validated_on, used),
     )
+    write_card(out, spec)
     files.write_spec(out, spec)

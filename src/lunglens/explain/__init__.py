@@ -1,5 +1,5 @@
 """Showing why a model decided as it did. No method needs PyTorch."""
 
-from lunglens.explain.methods import METHODS, Explanation, explain
+from lunglens.explain.methods import METHODS, Explanation, explain, methods_of
 
-__all__ = ["METHODS", "Explanation", "explain"]
+__all__ = ["METHODS", "Explanation", "explain", "methods_of"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from lunglens.arrays import Flags, Floats, Integers
 from lunglens.errors import LunglensError
+from lunglens.explain.attention import Attention
 from lunglens.explain.class_maps import grad_cam, grad_cam_plus_plus, score_cam
 from lunglens.explain.lime import lime
 from lunglens.explain.probe import Probe
@@ -29,11 +30,12 @@ class Explanation:
     frame: Box
     """Where that crop lies on the film."""
     patches: Integers | None = None
-    """LIME's segments."""
+    """LIME's segments, or a transformer's patches."""
+    attention: Attention | None = None
 
     def on_film(self, size: tuple[int, int]) -> Floats:
         """Give the map on a film of `size` (width, height); 0 where the network did not look."""
-        return place(self.heat, self.frame, size, smooth=self.patches is None)
+        return place(self.heat, self.frame, size, smooth=self.method != "lime")
 
     def top_patches(self) -> Flags:
         """Give LIME's mask: the few patches that speak most for the class."""
@@ -60,9 +62,16 @@ def explain(
     return run_method(Probe(model.network, examination, classes), method, samples, seed)
 
 
+def methods_of(model: Model) -> tuple[str, ...]:
+    """Every model has the four `METHODS`; a transformer has its attention too."""
+    return (*METHODS, "attention") if model.network.attention else METHODS
+
+
 def check_request(model: Model, method: str, target: str | None, samples: int) -> None:
-    if method not in METHODS:
-        raise LunglensError(f"this model has no method {method!r}; use one of {', '.join(METHODS)}")
+    if method not in (offered := methods_of(model)):
+        raise LunglensError(f"this model has no method {method!r}; use one of {', '.join(offered)}")
+    if method == "attention" and target is not None:
+        raise LunglensError("attention is the same for every class, so it takes no target")
     if target is not None and target not in model.spec.classes:
         raise LunglensError(f"{target!r} is none of the classes {', '.join(model.spec.classes)}")
     if not 2 <= samples <= MOST_SAMPLES:
@@ -74,6 +83,10 @@ def run_method(probe: Probe, method: str, samples: int = SAMPLES, seed: int = 0)
     if method == "lime":
         heat, patches = lime(probe, samples, seed)
         return Explanation(method, heat, frame, patches)
+    if method == "attention":
+        attention = Attention.of(probe)
+        size = len(probe.image)
+        return Explanation(method, attention.heat(size), frame, attention.patches(size), attention)
     if method == "scorecam":
         return Explanation(method, score_cam(probe, samples), frame)
     if probe.network.kind == "stepped":

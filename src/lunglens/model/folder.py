@@ -20,6 +20,10 @@ SEGMENTER = "segmenter.onnx"
 SUPPRESSOR = "suppressor.onnx"
 FEATURES = "features.onnx"
 HEAD = "head.onnx"
+GRADIENT = "gradient.onnx"
+ATTENTION = "attention.onnx"
+CARD = "card.md"
+SEARCH = "search.csv"
 WEIGHTS = "weights.safetensors"
 TRAINED_ON = "trained.fingerprints"
 CALIBRATED_ON = "calibrated.fingerprints"
@@ -50,6 +54,10 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     trained_on: tuple[DataUsed, ...] = ()
     validated_on: tuple[DataUsed, ...] = ()
     recipe: dict[str, Any] = {}
+    chosen: str | None = None
+    """What the recipe's search settled on, if it has one."""
+    holds_features: bool = False
+    """Whether the head keeps training films' own features, as support vectors or neighbours."""
 
     def __post_init__(self) -> None:
         if not (self.positive and set(self.positive) < set(self.classes)):

@@ -22,7 +22,7 @@ from lunglens.model.examination import Examination, Reading
 from lunglens.model.network import Network, combine
 from lunglens.model.prediction import ModelId, Prediction, Region
 from lunglens.model.regions import GRID, Field, find_regions
-from lunglens.model.wording import summarize
+from lunglens.model.wording import caution, summarize
 from lunglens.parallel import stream_groups
 
 LEAST_SIDE = 96  # pixels
@@ -48,9 +48,8 @@ class Model:
             moved = self.spec.calibration.at_prevalence(prevalence, self.positive)
             self.spec = msgspec.structs.replace(self.spec, calibration=moved)
         self.preprocessor = files.read_preprocessor(folder, self.spec.preprocessing)
-        features, head = (files.read_graph(folder, name) for name in (files.FEATURES, files.HEAD))
-        self.network = Network(features, head, self.spec.head)
-        digests = [*self.preprocessor.digests, features.digest, head.digest]
+        self.network = Network.open(folder, self.spec.head)
+        digests = [*self.preprocessor.digests, *self.network.digests]
         content = msgspec.json.encode((self.spec, digests))
         self.id = ModelId(self.spec.name, hashlib.sha256(content).hexdigest()[:16])
 
@@ -141,6 +140,7 @@ class Model:
             uncertain=bool(doubts),
             doubts=doubts,
             summary=summarize(label, positive, bool(doubts), regions, film.mirrored is None),
+            caution=caution(self.spec.classes),
             regions=regions,
             lung_share=share,
             side_assumed=film.mirrored is None,

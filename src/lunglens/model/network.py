@@ -1,13 +1,15 @@
 """A model's two graphs: image to feature maps, and feature maps to logits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
-from lunglens.arrays import Flags, Floats
+from lunglens.arrays import Array, Flags, Floats
 from lunglens.images.views import resize_map
-from lunglens.model.calibration import log_odds
-from lunglens.model.folder import HeadKind
+from lunglens.model import folder as files
+from lunglens.model.calibration import log_odds, softmax
 from lunglens.model.runtime import Graph
 
 STEP = 0.01  # of a map's mean size, for the finite differences
@@ -16,20 +18,37 @@ CHUNK = 64  # changed copies of the features that the head runs on at once
 Maps = dict[str, Floats]  # name to (batch, channels, rows, columns)
 
 
+@dataclass
 class Network:
     """The head's inputs name the feature maps, one for each branch."""
 
-    def __init__(self, features: Graph, head: Graph, kind: HeadKind) -> None:
-        self._features, self._head, self.kind = features, head, kind
-        self.branches = head.inputs
-        self._constant_weights: dict[bytes, dict[str, Floats]] = {}
+    features_graph: Callable[[Mapping[str, Array]], Maps]
+    head_graph: Graph
+    kind: files.HeadKind
+    gradient: Graph | None = None
+    attention: Graph | None = None
+    digests: tuple[str, ...] = ()
+    _constant_weights: dict[bytes, dict[str, Floats]] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, folder: Path, kind: files.HeadKind) -> "Network":
+        features, head = (files.read_graph(folder, name) for name in (files.FEATURES, files.HEAD))
+        gradient, attention = (
+            files.read_graph(folder, name) if (folder / name).exists() else None
+            for name in (files.GRADIENT, files.ATTENTION)
+        )
+        return cls(features, head, kind, gradient, attention, (features.digest, head.digest))
+
+    @property
+    def branches(self) -> list[str]:
+        return self.head_graph.inputs
 
     def features(self, images: Floats) -> Maps:
         """Give each branch's feature maps, and `opacity` where the model learnt from boxes."""
-        return self._features({"image": images})
+        return self.features_graph({"image": images})
 
     def head(self, maps: Maps) -> Floats:
-        return self._head(maps)["logits"]
+        return self.head_graph(maps)["logits"]
 
     def logits(self, images: Floats) -> Floats:
         return self.head(self.features(images))
@@ -42,13 +61,22 @@ class Network:
         """
         if (known := self._constant_weights.get(classes.tobytes())) is not None:
             return known
-        weigh = self._ablation if self.kind == "stepped" else self._gradient
+        if self.gradient:
+            logits = self.head(maps)[0]
+            # The log-odds move with each logit by its share of its own side.
+            shares = np.zeros(len(classes))
+            shares[classes], shares[~classes] = softmax(logits[classes]), -softmax(logits[~classes])
+            slopes = self.gradient(maps).values()
+            return {name: shares @ rows for name, rows in zip(self.branches, slopes, strict=True)}
+        if self.head_graph.takes_any_size:  # it pools first, so one cell a channel will do
+            maps = {name: maps[name].mean((2, 3), keepdims=True) for name in self.branches}
+        weigh = self._ablation if self.kind == "stepped" else self._differences
         weights = {branch: weigh(maps, branch, classes) for branch in self.branches}
         if self.kind == "linear" and len(classes) == 2:
             self._constant_weights[classes.tobytes()] = weights
         return weights
 
-    def _gradient(self, maps: Maps, branch: str, classes: Flags) -> Floats:
+    def _differences(self, maps: Maps, branch: str, classes: Flags) -> Floats:
         step = 1.0 if self.kind == "linear" and len(classes) == 2 else STEP
         step *= float(np.abs(maps[branch]).mean()) or 1.0
         raised = self._change_each(maps, branch, classes, lambda channels: channels + step)

@@ -51,6 +51,7 @@ class Prediction:
     uncertain: bool = True
     doubts: tuple[str, ...] = ()
     summary: str
+    caution: str | None = None
     regions: tuple[Region, ...] = ()
     lung_share: float | None = None
     side_assumed: bool | None = None

@@ -31,6 +31,10 @@ class Graph:
         """The side of the square image that the graph takes."""
         return int(self._session.get_inputs()[0].shape[-1])
 
+    @property
+    def takes_any_size(self) -> bool:
+        return not any(isinstance(node.shape[-1], int) for node in self._session.get_inputs())
+
     def __call__(self, values: Mapping[str, Array]) -> dict[str, Array]:
         """Run on those of `values` that the graph names as inputs."""
         results = self._session.run(self.outputs, {name: values[name] for name in self.inputs})

@@ -7,6 +7,16 @@ from lunglens.model.prediction import ZONES, Region, Side
 CAUSES = ("bacterial", "viral")
 
 
+def caution(classes: Sequence[str]) -> str | None:
+    """Give what must stand wherever these classes are shown."""
+    shows_cause = not set(CAUSES).isdisjoint(classes)
+    return (
+        "Bacterial and viral name patterns, and are no guide to antibiotics."
+        if shows_cause
+        else None
+    )
+
+
 def summarize(
     label: str, positive: bool, uncertain: bool, regions: Sequence[Region], side_assumed: bool
 ) -> str:

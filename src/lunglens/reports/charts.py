@@ -1,7 +1,7 @@
 """The evaluation report's charts."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -67,9 +67,13 @@ def draw_charts(evaluation: Evaluation) -> Charts:
             axes.plot((0, 1), (0, 1), ":", color="grey")
             axes.legend(loc="lower right")
         with charts.draw("Precision and recall", "Sensitivity (recall)", "Precision") as axes:
-            precision, recall, _ = precision_recall_curve(decisions.truth, decisions.chance)
-            axes.plot(recall, precision, drawstyle="steps-post")
+            axes.plot(*_recall_and_precision(decisions), drawstyle="steps-pre")
             axes.set_ylim(0, 1.03)
+    if metrics["averages"] and metrics["averages"]["macro"]["auc"] is not None:
+        with charts.draw("ROC by class", "1 - specificity", "Sensitivity") as axes:
+            _by_class(axes, evaluation.by_class, lambda d: roc_curve(d.truth, d.chance)[:2])
+        with charts.draw("Precision by class", "Sensitivity (recall)", "Precision") as axes:
+            _by_class(axes, evaluation.by_class, _recall_and_precision)
     with charts.draw("Reliability", "Stated probability", "Share with pneumonia") as axes:
         _reliability(axes, decisions)
     features = np.stack([film.features for film in evaluation.scored])
@@ -83,6 +87,24 @@ def draw_charts(evaluation: Evaluation) -> Charts:
                     axes.plot(STEPS, scores[f"{curve}_curve"], style, label=method)
                 axes.legend()
     return charts
+
+
+def _recall_and_precision(decisions: Decisions) -> tuple[Array, Array]:
+    precision, recall, _ = precision_recall_curve(decisions.truth, decisions.chance)
+    return recall[::-1], precision[::-1]
+
+
+def _by_class(
+    axes: Axes, questions: dict[str, Decisions], curve: Callable[[Decisions], tuple[Array, Array]]
+) -> None:
+    curves, grid = list(map(curve, questions.values())), np.linspace(0, 1, 200)
+    for name, points in zip(questions, curves, strict=True):
+        axes.plot(*points, label=name)
+    axes.plot(
+        grid, np.mean([np.interp(grid, *points) for points in curves], 0), "k--", label="macro"
+    )
+    axes.plot(*curve(Decisions.pooled(list(questions.values()))), "k:", label="micro")
+    axes.legend()
 
 
 def _reliability(axes: Axes, decisions: Decisions) -> None:

@@ -14,7 +14,7 @@ def save_png(
     """Save for speed, not size. The marks outlast any renaming."""
     text = PngImagePlugin.PngInfo()
     if synthetic:
-        text.add_text(SYNTHETIC_MARK, "Made by a generator. It shows no patient.")
+        text.add_text(SYNTHETIC_MARK, "Made or altered by a generator. It is no true film.")
     if drawing:
         text.add_text(DRAWING_MARK, "Drawn for people to look at. It is no film.")
     with replacing(path) as scratch:

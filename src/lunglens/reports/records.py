@@ -8,6 +8,7 @@ from typing import Any, TextIO
 import msgspec
 
 from lunglens.model.prediction import Prediction
+from lunglens.model.wording import caution
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -23,6 +24,7 @@ def csv_writer(
 ) -> Callable[..., None]:
     """Write one row a film. The writer takes the cells of any `extra` columns after the record."""
     plain = ["source", "status", "reason", "label", "uncertain", "summary", "lung_share"]
+    plain += ["caution"] if caution(classes) else []
     chances = [f"probability_{name}" for name in classes]
     rows = csv.writer(out, lineterminator="\n")
     rows.writerow([*plain, *chances, "doubts", "regions", "model", "model_hash", *extra])

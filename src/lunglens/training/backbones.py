@@ -8,6 +8,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from lunglens.errors import LunglensError
+from lunglens.networks.frozen import Frozen
 
 logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the head that we drop on purpose
 
@@ -56,6 +57,23 @@ def create_clip(name: str, pretrained: bool, size: int, depth: int) -> VisionTra
     return vit
 
 
+def create_frozen(name: str, pretrained: bool) -> Frozen:
+    """Build `NAME` or `NAME@SIDE` with its three channels, and its own normalisation and size."""
+    name, _, side = name.partition("@")
+    size = int(side) if side else None
+    backbone = _create(name, pretrained, size, num_classes=0, in_chans=3)
+    trained = backbone.pretrained_cfg
+    return Frozen(backbone, size or trained["input_size"][-1], trained["mean"], trained["std"])
+
+
+def check_frozen(name: str) -> None:
+    model, at, side = name.partition("@")
+    if not timm.is_model(model):
+        raise LunglensError(f"timm has no backbone named {model!r}")
+    if at and not (side.isdecimal() and 32 <= int(side) <= 1024):
+        raise LunglensError(f"in {name!r}, the size after @ must be a number from 32 to 1024")
+
+
 def check_name(name: str) -> None:
     if not (timm.is_model(name) or name.partition(".")[0] == SHORT_RESNET):
         raise LunglensError(f"timm has no backbone named {name!r}")
@@ -63,9 +81,9 @@ def check_name(name: str) -> None:
 
 def _create(name: str, pretrained: bool, size: int | None, **options: Any) -> Any:
     try:
-        if getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
+        if size and getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False):
             options["img_size"] = size
-        return timm.create_model(name, pretrained=pretrained, in_chans=1, **options)
+        return timm.create_model(name, pretrained=pretrained, **{"in_chans": 1, **options})
     except (OSError, RuntimeError, TypeError) as error:
         raise LunglensError(
             f"the backbone {name!r} cannot be built or its weights downloaded: {error}"

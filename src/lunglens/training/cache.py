@@ -53,6 +53,9 @@ class Cache:
         self.write(key, arrays)
         return arrays
 
+    def read_file(self, key: str) -> bytes:
+        return self.read(key)["content"].tobytes()
+
     def fetch_file(self, key: str, compute: Callable[[], bytes]) -> bytes:
         """Do the same for a file's content, such as a trained graph."""
         entry = self.fetch(key, lambda: {"content": np.frombuffer(compute(), np.uint8)})

@@ -10,18 +10,25 @@ from torch.nn import functional as F
 
 from lunglens.arrays import Array, Floats
 from lunglens.evaluation.calibration import Outputs
-from lunglens.images.views import standardize
-from lunglens.model.preprocessing import keep_lungs
 from lunglens.training import augment
 from lunglens.training.films import Film, balanced_draws
 from lunglens.training.loop import Batch, Position, in_batches
 from lunglens.training.run import Run
+from lunglens.training.showing import show
 from lunglens.training.validation import as_outputs, log_loss, validation_inputs
 
 TARGET_SIDE = 40
 OPACITY_WEIGHT = 4.0
 UNBOXED_WEIGHT = 0.1
 UNBOXED_SHARE = 0.08  # of the crop that is taken to be opaque in a positive film without boxes
+
+
+def draw_films(run: Run, films: list[Film], balance: bool, epoch: int) -> list[tuple[int, int]]:
+    """Give an epoch's places among `films`, each with a seed."""
+    rng, count = np.random.default_rng((run.seed, epoch)), len(films)
+    places = balanced_draws(films, rng) if balance else rng.permutation(count).tolist()
+    seeds = rng.integers(2**62, size=count).tolist()
+    return list(zip(places, seeds, strict=True))[: run.epoch_length]
 
 
 @dataclass
@@ -35,15 +42,11 @@ class Classification:
         self.films = self.run.split("train")
 
     def draws(self, epoch: int) -> list[tuple[int, int]]:
-        """Give films and seeds."""
-        rng, count = np.random.default_rng((self.run.seed, epoch)), len(self.films)
-        films = balanced_draws(self.films, rng) if self.balance else rng.permutation(count).tolist()
-        seeds = rng.integers(2**62, size=count).tolist()
-        return list(zip(films, seeds, strict=True))[: self.run.epoch_length]
+        return draw_films(self.run, self.films, self.balance, epoch)
 
     def example(self, draw: tuple[int, int]) -> dict[str, Array]:
         film = self.films[draw[0]]
-        image, cut = self.show(film, draw[1] if self.augmented else None)
+        image, cut = show(self.run, film, draw[1] if self.augmented else None)
         is_positive = film.sample.label in self.run.positive
         return {
             "image": image,
@@ -51,19 +54,6 @@ class Classification:
             "opacity": is_positive * augment.warp(_opacity(film), cut, TARGET_SIDE)[None],
             "unboxed": np.array(is_positive and not film.boxes),
         }
-
-    def show(self, film: Film, seed: int | None) -> tuple[Floats, Floats]:
-        """Give the network's input, augmented if there is a seed, and the cut that made it."""
-        prepare, (view, lungs) = self.run.preprocessor, self.run.prepared(film)
-        box, size = prepare.crop_box(lungs), prepare.settings.input_size
-        if seed is None:
-            return standardize(prepare.crop(view, lungs).pixels), augment.plain_cut(box)
-        rng = np.random.default_rng(seed)
-        cut = augment.random_cut(box, rng, zoom=0.13, shift=0.05, turn=14)
-        pixels = augment.vary(augment.warp(view.pixels, cut, size, fill=None), rng)
-        if prepare.settings.masked:
-            pixels = keep_lungs(pixels, augment.warp(lungs.logits, cut, size, fill=-1) > 0)
-        return standardize(pixels), cut
 
     def loss(self, network: nn.Module, batch: Batch, position: Position) -> Tensor:
         logits, opacity = network(batch["image"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lunglens.datasets.classes import check_labels, find_classes, find_positive
 from lunglens.datasets.dataset import Dataset, Sample
-from lunglens.datasets.splits import HELD_OUT, state_splits
+from lunglens.datasets.splits import HELD_OUT, HeldOut, state_splits
 from lunglens.errors import LunglensError
 from lunglens.evaluation.comparison import Answers
 from lunglens.evaluation.evaluate import evaluate
@@ -17,6 +17,7 @@ from lunglens.files import replacing, safe_name
 from lunglens.model import folder as files
 from lunglens.model.model import Model, load_model
 from lunglens.reports.records import csv_cell
+from lunglens.training.branches import CachedBranches
 from lunglens.training.cache import Arrays, Cache, key_of
 from lunglens.training.films import file_digest
 from lunglens.training.recipe import Recipe
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 STUDIES = Path(__file__).parent / "studies.toml"
 SPLIT_FILE = "split.csv"
-RESPLIT_HELD_OUT = 0.1
+RESPLIT_VALIDATION = 0.1
 QUICK_TEST = 64  # films
 
 
@@ -48,8 +49,8 @@ class Contest:
     dataset: Dataset
     others: Sequence[Dataset] = ()
     """Tested on as well, and never trained on."""
-    resplit: bool = False
-    """Cut 80/10/10 by patient, whatever splits the data states."""
+    test_share: float | None = None
+    """Cut this share for test and a tenth for validation, whatever splits the data states."""
     positive: Sequence[str] = ()
 
 
@@ -80,6 +81,9 @@ def compare(
         if not (folder / files.SPEC).exists():
             train([dataset], recipe, folder, positive=contest.positive)
         model = load_model(folder)
+        if "extract" in recipe.stages:
+            joined = files.read_file(folder, files.FEATURES)
+            model.network.features_graph = CachedBranches(joined, Cache())
         for test in tests:
             answers[test.name][recipe.settings.name] = _answer(model, test)
     return answers
@@ -88,12 +92,12 @@ def compare(
 def _split(contest: Contest, seed: int, most: int | None) -> Dataset:
     """State every film's split, so that no recipe cuts its own."""
     dataset = contest.dataset
-    if contest.resplit:
+    if contest.test_share:
         dataset = replace(dataset, samples=[replace(s, split=None) for s in dataset.samples])
     if most:
         tests = [sample for sample in dataset.samples if sample.split == "test"]
         dataset = replace(dataset, samples=thin(dataset, most, seed).samples + tests)
-    held_out = RESPLIT_HELD_OUT if contest.resplit else HELD_OUT
+    held_out = HeldOut(RESPLIT_VALIDATION, contest.test_share) if contest.test_share else HELD_OUT
     return replace(dataset, samples=state_splits(dataset.samples, seed, held_out))
 
 

@@ -1,23 +1,21 @@
 """What XCCNet's classifier learns from, and its loss."""
 
-import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 from accelerate import PartialState
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lunglens.arrays import Array, Floats
-from lunglens.evaluation.calibration import Outputs, fit_scaling
+from lunglens.arrays import Array
+from lunglens.evaluation.calibration import Outputs
 from lunglens.networks.xccnet import CoTFx, XCCNet, contrastive_loss
-from lunglens.progress import track
 from lunglens.training.cache import key_of
 from lunglens.training.classification import Classification
 from lunglens.training.films import Film
-from lunglens.training.loop import PASS_BATCH, Batch, Position, autocast, in_batches
-from lunglens.training.validation import log_loss, validation_inputs
+from lunglens.training.kept import Kept, frozen_digest
+from lunglens.training.loop import Batch, Position
+from lunglens.training.validation import calibrated_loss
 
 
 @dataclass
@@ -27,39 +25,16 @@ class Contrast(Classification):
     """None switches the contrastive loss off."""
     l1: float
     l2: float
-    _token_keys: dict[str, list[str]] = field(default_factory=dict)
+    _kept: Kept | None = None
 
     def keep_tokens(self, branch: CoTFx, name: str, views: int) -> None:
-        """Run CLIP's frozen blocks once on a few views of each film: the plain one, and others."""
-        frozen = hashlib.sha256()
-        for weights in branch.parameters():
-            if not weights.requires_grad:
-                frozen.update(weights.numpy().tobytes())
-        context = key_of(name, frozen.hexdigest(), self.run.preprocessing_key, self.run.seed)
-        wanted: dict[str, tuple[Film, int]] = {}
-        for film in self.run.films:
-            count = views if self.augmented and film.split == "train" else 1
-            keys = [key_of("trunk", context, film.key, film.split, view) for view in range(count)]
-            self._token_keys[film.key + film.split] = keys
-            wanted |= {key: (film, view) for view, key in enumerate(keys)}
-        missing = [key for key in wanted if not self.run.cache.has(key)]
-        device, remaining = PartialState().device, iter(missing)
-        batches = in_batches(lambda key: {"image": self._view(*wanted[key])}, missing, device)
-        trunk = branch.to(device).trunk
-        with torch.no_grad(), autocast(device):
-            for batch in track(batches, -(-len(missing) // PASS_BATCH), "Running CLIP"):
-                for tokens in trunk(batch["image"]).half().cpu().numpy():
-                    self.run.cache.write(next(remaining), {"tokens": tokens})
-
-    def _view(self, film: Film, view: int) -> Floats:
-        if film.split == "val":
-            return np.asarray(validation_inputs(self.run, film)[0])
-        return self.show(film, int(film.key[:8], 16) + self.run.seed + view if view else None)[0]
+        """Run CLIP's frozen blocks once on a few views of each film."""
+        context = key_of("trunk", name, frozen_digest(branch), self.run.preprocessing_key)
+        self._kept = Kept(self.run, context, views if self.augmented else 1, variations=1)
+        self._kept.fill(branch.to(PartialState().device).trunk, "Running CLIP", "auto")
 
     def _tokens(self, film: Film, lot: int) -> dict[str, Array]:
-        if not (keys := self._token_keys.get(film.key + film.split)):
-            return {}
-        return {"tokens": self.run.cache.read(keys[lot % len(keys)])["tokens"].astype(np.float32)}
+        return {"tokens": self._kept.read(film, lot).astype(np.float32)} if self._kept else {}
 
     def example(self, draw: tuple[int, int]) -> dict[str, Array]:
         return super().example(draw) | self._tokens(self.films[draw[0]], draw[1])
@@ -68,9 +43,7 @@ class Contrast(Classification):
         return super().validation_example(film) | self._tokens(film, 0)
 
     def judge(self, outputs: Outputs) -> float:
-        """Judge after calibration: at a steady rate, the logits' offset swings between epochs."""
-        temperature, offsets = fit_scaling(outputs)
-        return log_loss(replace(outputs, logits=outputs.logits / temperature + offsets))
+        return calibrated_loss(outputs)
 
     def loss(self, network: nn.Module, batch: Batch, position: Position) -> Tensor:
         """Equation 15, with L1 and L2 penalties on the dense layers."""

@@ -10,17 +10,25 @@ import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
+from torch._decomp import core_aten_decompositions
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from lunglens.model.runtime import Graph
 
 TOLERANCE = 2e-3  # between PyTorch's outputs and a float graph's, relative to their size
 
 
-def to_onnx(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str]) -> bytes:
-    """Export for any batch size, and check the graph against PyTorch on `inputs`."""
+def to_onnx(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], any_size: bool = False
+) -> bytes:
+    """Export for any batch size, and check the graph against PyTorch on `inputs`.
+
+    With `any_size`, the inputs may also have any number of rows and columns.
+    """
     shapes = torch.export.ShapesCollection()
     for value in inputs.values():
-        shapes[value] = {0: torch.export.Dim.DYNAMIC}
+        axes = (0, 2, 3) if any_size else (0,)
+        shapes[value] = {axis: torch.export.Dim.DYNAMIC for axis in axes if value.size(axis) > 1}
     with quietly():
         program = torch.onnx.export(
             module.eval(),
@@ -40,6 +48,24 @@ def to_onnx(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str]
         if (gap := np.abs(found[name] - value.numpy()).max()) > TOLERANCE * (1 + value.abs().max()):
             raise RuntimeError(f"the exported graph's {name} differs from PyTorch's by {gap:.3g}")
     return content
+
+
+def gradient_to_onnx(head: nn.Module, maps: dict[str, Tensor]) -> bytes:
+    """Export, for one film, how each logit moves with each channel's mean: (classes, channels)."""
+
+    def slopes(*values: Tensor) -> tuple[Tensor, ...]:
+        def logits(offsets: tuple[Tensor, ...]) -> Tensor:
+            moved = (v + offset[:, None, None] for v, offset in zip(values, offsets, strict=True))
+            return torch.flatten(head(*moved))
+
+        found, pull_back = torch.func.vjp(logits, tuple(v.new_zeros(v.size(1)) for v in values))[:2]
+        rows = [pull_back(one_class)[0] for one_class in torch.eye(len(found))]
+        return tuple(map(torch.stack, zip(*rows, strict=True)))
+
+    one = {name: values[:1] for name, values in maps.items()}
+    head.eval().requires_grad_(False)
+    traced = make_fx(slopes, dict(core_aten_decompositions()))(*one.values())
+    return to_onnx(traced, one, [f"{name}_slopes" for name in maps])
 
 
 def serialize(model: onnx.ModelProto) -> bytes:

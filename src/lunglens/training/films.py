@@ -49,6 +49,8 @@ class Film:
     split: Split = "train"
     frame: Box = WHOLE
     """Where the view lies on the film."""
+    family: int = -1
+    """One number for the films of a patient, and for their copies."""
 
     def view(self, cache: Cache) -> View:
         return View(cache.read(self.key)["pixels"])
@@ -74,6 +76,7 @@ def take_in(
     for dataset in datasets:
         _check_generator(dataset, films)
     family_of = families(owners, [film.identity for film in films])
+    films = [replace(film, family=int(n)) for film, n in zip(films, family_of, strict=True)]
     leaks = find_leaks([film.split for film in films], family_of.tolist())
     reason = "its patient or a copy of it stands in a held-out split"
     marked = list(zip(films, leaks, strict=True))

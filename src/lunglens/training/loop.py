@@ -6,15 +6,16 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar
 
 import msgspec
+import numpy as np
 import torch
 from accelerate import Accelerator
 from msgspec import Meta
 from torch import Tensor, nn
-from torch.utils.data import default_collate
 
 from lunglens.arrays import Array
 from lunglens.errors import LunglensError
@@ -29,9 +30,9 @@ Batch = dict[str, Tensor]
 Count = Annotated[int, Meta(ge=1)]
 
 WARM_UP = 0.05  # share of the steps
-PLATEAU_EPOCHS, PLATEAU_FACTOR = 2, 0.3
 GENTLE = 0.1  # of the learning rate, for pretrained parts beside new ones
 PASS_BATCH = 32
+LOADERS = 3  # threads that feed a GPU; more only wait for the interpreter lock
 SAVE_EVERY = 120  # seconds, and after each epoch
 
 
@@ -45,6 +46,10 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     decay: Literal["cosine", "plateau", "none"] = "cosine"
     """`plateau` cuts the rate whenever the validation loss stalls."""
+    plateau_epochs: Count = 2
+    plateau_factor: Annotated[float, Meta(gt=0, le=1)] = 0.3
+    clip: Annotated[float, Meta(gt=0)] | None = None
+    """The largest size of any gradient value."""
     patience: Count = 10
     """Stop after this many epochs with no better validation loss."""
     precision: Literal["auto", "fp32"] = "auto"
@@ -94,9 +99,23 @@ def in_batches(
     example: Callable[[Draw], dict[str, Array]], draws: Sequence[Draw], device: torch.device
 ) -> Iterator[Batch]:
     """Stack examples for a pass that does not train."""
-    for start in range(0, len(draws), PASS_BATCH):
-        batch = default_collate([example(draw) for draw in draws[start : start + PASS_BATCH]])
-        yield {name: value.to(device) for name, value in batch.items()}
+    return _batches(example, draws, PASS_BATCH, device)
+
+
+def _batches(
+    example: Callable[[Draw], dict[str, Array]],
+    draws: Sequence[Draw],
+    size: int,
+    device: torch.device,
+) -> Iterator[Batch]:
+    def collate(start: int) -> dict[str, Array]:
+        examples = [example(draw) for draw in draws[start : start + size]]
+        return {name: np.stack([one[name] for one in examples]) for name in examples[0]}
+
+    # On a CPU, the network itself keeps the cores busy.
+    spread: Any = map if device.type == "cpu" else partial(stream_map, threads=LOADERS)
+    for batch in spread(collate, range(0, len(draws), size)):
+        yield {name: torch.from_numpy(value).to(device) for name, value in batch.items()}
 
 
 class _Trainer(Generic[Draw]):
@@ -142,19 +161,11 @@ class _Trainer(Generic[Draw]):
 
     def _train(self, epoch: int) -> None:
         self.runner.train()
-        draws, size = self.task.draws(epoch), self.batch_size
-        steps = range(self.position.step % self.steps_per_epoch, self.steps_per_epoch)
-
-        def collate(step: int) -> Any:
-            return default_collate(
-                list(map(self.task.example, draws[step * size : (step + 1) * size]))
-            )
-
-        # On a CPU, the network itself keeps the cores busy.
-        batches = map(collate, steps) if self.device.type == "cpu" else stream_map(collate, steps)
-        saved = time.monotonic()
-        for batch in track(batches, len(steps), f"Epoch {epoch + 1}"):
-            self._step({name: value.to(self.device) for name, value in batch.items()})
+        size, done = self.batch_size, self.position.step % self.steps_per_epoch
+        draws = self.task.draws(epoch)[done * size : self.steps_per_epoch * size]
+        batches, saved = _batches(self.task.example, draws, size, self.device), time.monotonic()
+        for batch in track(batches, self.steps_per_epoch - done, f"Epoch {epoch + 1}"):
+            self._step(batch)
             if time.monotonic() - saved > SAVE_EVERY and self.position.step % self.steps_per_epoch:
                 self._save()
                 saved = time.monotonic()
@@ -166,6 +177,8 @@ class _Trainer(Generic[Draw]):
         with autocast(self.device, self.schedule.precision):
             loss = self.task.loss(self.runner, batch, self.position)
         self.accelerator.backward(loss)
+        if self.schedule.clip:
+            nn.utils.clip_grad_value_(self.network.parameters(), self.schedule.clip)
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.position.step += 1
@@ -174,7 +187,7 @@ class _Trainer(Generic[Draw]):
         step = self.position.step
         falls = {
             "cosine": (1 + math.cos(math.pi * step / self.steps)) / 2,
-            "plateau": PLATEAU_FACTOR**self.position.plateaus,
+            "plateau": self.schedule.plateau_factor**self.position.plateaus,
             "none": 1,
         }
         rise = min((step + 1) / (WARM_UP * self.steps), 1)
@@ -189,7 +202,7 @@ class _Trainer(Generic[Draw]):
         if loss < position.best_loss:
             position.best_epoch, position.best_loss = position.epoch, loss
             self.best = {name: value.clone() for name, value in self._changing().items()}
-        elif (position.epoch - position.best_epoch) % PLATEAU_EPOCHS == 0:
+        elif (position.epoch - position.best_epoch) % self.schedule.plateau_epochs == 0:
             position.plateaus += 1
         return loss
 

@@ -14,8 +14,7 @@ from lunglens.errors import LunglensError
 from lunglens.images.views import Resampling
 from lunglens.model.preprocessing import Side
 from lunglens.training.run import Stage
-from lunglens.training.stages import STAGES
-from lunglens.training.stages.classifying import Classifying
+from lunglens.training.stages import ENDINGS, STAGES
 from lunglens.training.variations import VARIATIONS
 
 BUILT_IN = Path(__file__).parent / "recipes"
@@ -89,6 +88,11 @@ def _with_presets(name: str, presets: Sequence[str]) -> Table:
     for preset in (*named, *presets):
         if preset not in (offered := common | own):
             raise LunglensError(f"the recipe has no preset {preset!r}; it has {', '.join(offered)}")
+        if (added := common.get(preset, {}).get("synthesize", {})).get("method"):
+            # Any recipe can have a generator. Its settings for the other kind do not carry over.
+            had = table.pop("synthesize", None)
+            is_same = isinstance(had, dict) and had.get("method", "stylegan") == added["method"]
+            table = {"synthesize": had if is_same else {}} | table
         table = _apply(_apply(table, common.get(preset, {})), own.get(preset, {}))
     return table
 
@@ -152,17 +156,18 @@ def _merge(table: Table, change: Table) -> Table:
 def _check_order(names: list[str]) -> None:
     if unknown := [name for name in names if name not in STAGES]:
         raise LunglensError(f"there is no stage {unknown[0]!r}; there are {', '.join(STAGES)}")
-    classifiers = [name for name in names if issubclass(STAGES[name], Classifying)]
-    if len(classifiers) != 1 or names[-2:] != [*classifiers, "calibrate"]:
+    closing = {name for ending in ENDINGS for name in ending}
+    first = next((place for place, name in enumerate(names) if name in closing), 0)
+    if tuple(names[first:]) not in ENDINGS:
+        endings = "; or ".join(" ".join(f"[{name}]" for name in ending) for ending in ENDINGS)
         raise LunglensError(
-            "a recipe must end with [classify] or [xccnet], and then [calibrate]; this one has "
-            f"{', '.join(names) or 'no stages'}"
+            f"a recipe must end with {endings}. This one has {', '.join(names) or 'no stages'}"
         )
 
 
 def _stage(name: str, table: Table) -> Stage:
     """Start from the stage's own defaults, so that a partly given schedule keeps the rest."""
-    defaults = msgspec.to_builtins(STAGES[name]())
+    defaults = msgspec.to_builtins(STAGES[name].defaults(table))
     stage = _convert(_merge(defaults, table), STAGES[name], f"the recipe's [{name}]")
     stage.check()
     return stage

@@ -1,10 +1,10 @@
 """The state that a recipe's stages work on, and what a stage is."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
@@ -18,6 +18,9 @@ from lunglens.model.preprocessing import Preprocessor
 from lunglens.training.cache import Arrays, Cache, key_of
 from lunglens.training.films import Film
 from lunglens.training.variations import VARIATIONS
+
+if TYPE_CHECKING:
+    from lunglens.training.kept import Kept
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,10 @@ class Run:
     """In how many ways each validation film is scored."""
     epoch_length: int | None = None
     """The classifier's examples in an epoch, if fewer than its films."""
+    branches: dict[str, "Kept"] = field(default_factory=dict)
+    """The frozen backbones' maps, in a recipe that extracts them."""
+    branch_graphs: dict[str, str] = field(default_factory=dict)
+    """The keys of those backbones' graphs in the cache."""
     spec: dict[str, Any] = field(default_factory=dict)
     """The stages' entries for `model.json`."""
 
@@ -113,8 +120,16 @@ class Run:
 class Stage(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One step of a recipe. Its fields are its settings, and it does nothing by default."""
 
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any]) -> Self:
+        """Give the settings that a recipe's `given` ones are laid over."""
+        return cls()
+
     def check(self) -> None:
         """Stop at a wrong name now, not after hours of earlier stages."""
+
+    def check_base(self) -> None:
+        """Stop now if this stage cannot go on from an earlier model."""
 
     def fit(self, run: Run) -> None:
         """Learn from the training split."""

@@ -10,6 +10,7 @@ from lunglens.datasets.dataset import Dataset
 from lunglens.errors import LunglensError
 from lunglens.evaluation.seen import read_seen, write_seen
 from lunglens.model import folder as files
+from lunglens.model.card import write_card
 from lunglens.training.films import Film
 from lunglens.training.recipe import Recipe
 from lunglens.training.run import Run
@@ -31,6 +32,7 @@ def train(
                 f"{base} was not trained by a stage [{recipe.classifier}], so this recipe cannot "
                 "fine-tune it; give the recipe that made it"
             )
+        recipe.stages[recipe.classifier].check_base()
         if not positive and set(earlier.classes) == set(find_classes(datasets)):
             positive = earlier.positive
     with start(datasets, recipe, out, base, positive) as run:
@@ -67,6 +69,7 @@ def _finish(run: Run, recipe: Recipe, datasets: Sequence[Dataset]) -> None:
         recipe=recipe.resolved(),
         **run.spec,
     )
+    write_card(run.folder, spec)
     files.write_spec(run.folder, spec)
 
 

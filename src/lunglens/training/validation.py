@@ -1,13 +1,14 @@
 """Scoring on the harder validation, on which every choice of a run is made."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import log_softmax
 
 from lunglens.arrays import Floats
-from lunglens.evaluation.calibration import Outputs
+from lunglens.evaluation.calibration import Outputs, fit_scaling
 from lunglens.images.views import standardize
+from lunglens.model.network import Network
 from lunglens.parallel import stream_map
 from lunglens.progress import track
 from lunglens.training.cache import Arrays, key_of
@@ -46,8 +47,25 @@ def log_loss(outputs: Outputs) -> float:
     return -float(np.average(of_truth, weights=outputs.weights))
 
 
-def score_graphs(run: Run, logits_of: Callable[[Floats], Floats]) -> Outputs:
-    """Run exported graphs on the variations of every validation film."""
+def calibrated_loss(outputs: Outputs) -> float:
+    """Judge after calibration: at a steady rate, the logits' offset swings between epochs."""
+    temperature, offsets = fit_scaling(outputs)
+    return log_loss(replace(outputs, logits=outputs.logits / temperature + offsets))
+
+
+def score_graphs(run: Run, network: Network) -> Outputs:
+    """Run exported graphs on the variations of every validation film.
+
+    Frozen backbones are not run again: their maps are in the cache.
+    """
+
+    def logits(film: Film) -> Floats:
+        if not run.branches:
+            return network.logits(validation_inputs(run, film))
+        views = range(run.variations)
+        maps = {name: [kept.read(film, v) for v in views] for name, kept in run.branches.items()}
+        return network.head({name: np.array(values, np.float32) for name, values in maps.items()})
+
     films = run.split("val")
-    work = stream_map(lambda film: logits_of(validation_inputs(run, film)), films)
-    return as_outputs(run, np.concatenate(list(track(work, len(films), "Validating"))))
+    work = track(stream_map(logits, films), len(films), "Validating")
+    return as_outputs(run, np.concatenate(list(work)))

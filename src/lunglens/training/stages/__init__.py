@@ -3,7 +3,10 @@
 from lunglens.training.run import Stage
 from lunglens.training.stages.calibrate import Calibrate
 from lunglens.training.stages.classify import Classify
+from lunglens.training.stages.edlnet import EDLNet
 from lunglens.training.stages.enhance import Enhance
+from lunglens.training.stages.ensemble import Ensemble
+from lunglens.training.stages.extract import Extract
 from lunglens.training.stages.segment import Segment
 from lunglens.training.stages.suppress import Suppress
 from lunglens.training.stages.synthesize import Synthesize
@@ -16,5 +19,15 @@ STAGES: dict[str, type[Stage]] = {
     "suppress": Suppress,
     "classify": Classify,
     "xccnet": FitXCCNet,
+    "extract": Extract,
+    "ensemble": Ensemble,
+    "edlnet": EDLNet,
     "calibrate": Calibrate,
 }
+
+ENDINGS = (
+    ("classify", "calibrate"),
+    ("xccnet", "calibrate"),
+    ("extract", "ensemble", "calibrate"),
+    ("extract", "edlnet", "calibrate"),
+)

@@ -3,7 +3,6 @@
 import logging
 
 from lunglens.evaluation.calibration import fit_calibration
-from lunglens.model import folder as files
 from lunglens.model.calibration import Share
 from lunglens.model.network import Network
 from lunglens.training.run import Run, Stage
@@ -21,8 +20,7 @@ class Calibrate(Stage, frozen=True, kw_only=True):
     """What the films outside the uncertain band must reach."""
 
     def export(self, run: Run) -> None:
-        graphs = (files.read_graph(run.folder, name) for name in (files.FEATURES, files.HEAD))
-        outputs = score_graphs(run, Network(next(graphs), next(graphs), run.spec["head"]).logits)
+        outputs = score_graphs(run, Network.open(run.folder, run.spec["head"]))
         calibration = fit_calibration(outputs, self.sensitivity, self.confident_accuracy)
         log.info(
             "Threshold %.3f; uncertain from %.3f to %.3f",

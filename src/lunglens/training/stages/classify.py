@@ -22,6 +22,7 @@ from lunglens.training.stages.classifying import (
     carry_classes,
     export_graphs,
     read_weights,
+    train_and_save,
 )
 from lunglens.training.validation import score_graphs
 
@@ -48,7 +49,7 @@ class Classify(Classifying, frozen=True, kw_only=True):
         if run.base:
             self._take_weights(network, run, run.base)
         task = Classification(run, self.balance, self.augment, self.label_smoothing)
-        self.train(run, network, task)
+        train_and_save(run, network, task, self.schedule)
 
     def export(self, run: Run) -> None:
         network = _rebuild(run.folder, self.backbone, self.size)
@@ -89,7 +90,7 @@ def _int8_if_as_good(run: Run, exact: bytes, small: bytes, head: bytes) -> bytes
 
 
 def _auc(run: Run, features: bytes, head: bytes) -> float:
-    outputs = score_graphs(run, Network(Graph(features), Graph(head), "linear").logits)
+    outputs = score_graphs(run, Network(Graph(features), Graph(head), "linear"))
     scores = log_odds(outputs.logits, outputs.positive)
     return float(roc_auc_score(outputs.is_ill, scores, sample_weight=outputs.weights))
 

@@ -11,13 +11,10 @@ from torch import Tensor, nn
 
 from lunglens.model import folder as files
 from lunglens.model.preprocessing import Side
-from lunglens.parallel import stream_map
-from lunglens.progress import track
-from lunglens.training.classification import Classification
 from lunglens.training.export import to_onnx
-from lunglens.training.films import some_of
-from lunglens.training.loop import Schedule, fit
+from lunglens.training.loop import Draw, Schedule, Task, fit
 from lunglens.training.run import Run, Stage
+from lunglens.training.showing import prepare_films
 from lunglens.training.validation import validation_inputs
 
 log = logging.getLogger(__name__)
@@ -32,41 +29,30 @@ class Classifying(Stage, frozen=True, kw_only=True):
     augment: bool = True
     label_smoothing: Annotated[float, Meta(ge=0, lt=1)] = 0.04
     most_films: Annotated[int, Meta(ge=8)] | None = None
-    """Train on about this many real films, and validate on a third as many.
-
-    Synthetic films come on top and do not lengthen the epoch, so that budgets stay equal.
-    """
     schedule: Schedule = Schedule()
 
     def prepare(self, run: Run) -> None:
-        """Take each film through the preprocessing once, on all cores."""
-        run.configure(input_size=self.size)
-        real = some_of(run.real("train"), self.most_films)
-        synthetic = [film for film in run.split("train") if film.identity.synthetic]
-        train = real + some_of(synthetic, len(synthetic) * len(real) // len(run.real("train")))
-        val = some_of(run.split("val"), self.most_films and self.most_films // 3)
-        run.films = train + val
-        run.epoch_length = len(real) if self.most_films else None
-        work = stream_map(
-            lambda film: (
-                run.prepared(film) if film.split == "train" else validation_inputs(run, film)
-            ),
-            run.films,
-        )
-        for _ in track(work, len(run.films), "Preparing films"):
-            pass
+        prepare_films(run, self.size, self.most_films)
         torch.manual_seed(run.seed)
 
-    def train(
-        self, run: Run, network: nn.Module, task: Classification, gentle: nn.Module | None = None
-    ) -> None:
-        checkpoint = run.checkpoint("classifier", run.preprocessing_key)
-        position = fit(network, task, self.schedule, checkpoint, gentle)
-        log.info("Keeping the weights of epoch %d", position.best_epoch)
-        # Half precision halves the folder. The graphs are exported from these same weights.
-        state = network.state_dict()
-        halved = {name: v.half() if v.ndim > 1 else v for name, v in state.items()}
-        (run.folder / files.WEIGHTS).write_bytes(save(halved))
+
+def train_and_save(
+    run: Run,
+    network: nn.Module,
+    task: Task[Draw],
+    schedule: Schedule,
+    gentle: nn.Module | None = None,
+) -> None:
+    checkpoint = run.checkpoint("classifier", run.preprocessing_key)
+    position = fit(network, task, schedule, checkpoint, gentle)
+    log.info("Keeping the weights of epoch %d", position.best_epoch)
+    write_weights(run.folder, network)
+
+
+def write_weights(folder: Path, network: nn.Module) -> None:
+    """Half precision halves the folder. The graphs are exported from these same weights."""
+    halved = {name: v.half() if v.ndim > 1 else v for name, v in network.state_dict().items()}
+    (folder / files.WEIGHTS).write_bytes(save(halved))
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:

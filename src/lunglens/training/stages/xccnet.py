@@ -19,6 +19,7 @@ from lunglens.training.stages.classifying import (
     carry_classes,
     export_graphs,
     read_weights,
+    train_and_save,
 )
 
 Weight = Annotated[float, Meta(ge=0)]
@@ -55,7 +56,7 @@ class FitXCCNet(Classifying, frozen=True, kw_only=True):
         clip = next((b for b in network.features.values() if isinstance(b, CoTFx)), None)
         if clip and self.cached_views:
             task.keep_tokens(clip, self.clip, self.cached_views)
-        self.train(run, network, task, gentle=clip)
+        train_and_save(run, network, task, self.schedule, gentle=clip)
 
     def export(self, run: Run) -> None:
         network = self.rebuild(run.folder, len(run.classes))

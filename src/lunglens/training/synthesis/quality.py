@@ -1,22 +1,18 @@
-"""How near synthetic films are to real ones, by eye and by KID."""
+"""How near synthetic films are to real ones, by KID."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from lunglens.arrays import Floats, Pixels
 from lunglens.images.geometry import WHOLE
 from lunglens.images.views import View, standardize
 from lunglens.model.model import load_model
 from lunglens.parallel import stream_map
-from lunglens.reports.png import save_png
 from lunglens.training.films import Film, some_of
 from lunglens.training.run import Run
 
 JUDGED = 300  # films on each side
-SHEET_COLUMNS, SHEET_ROWS = 8, 2  # rows for each class
 
 
 def kid(first: Floats, second: Floats) -> float:
@@ -59,12 +55,3 @@ class Yardstick:
             return np.asarray(maps["features"][0].mean((1, 2)))
 
         return np.stack(list(stream_map(pooled, images)))
-
-
-def sheet_labels(classes: int) -> list[int]:
-    return np.arange(classes).repeat(SHEET_COLUMNS * SHEET_ROWS).tolist()
-
-
-def save_sheet(images: Pixels, path: Path) -> None:
-    rows = images.reshape(-1, SHEET_COLUMNS, *images.shape[1:])
-    save_png(Image.fromarray(np.block([list(row) for row in rows])), path, synthetic=True)

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
+from typing import Any
 
 from lunglens.arrays import Pixels
 from lunglens.images.views import View
 from lunglens.model.anatomy import find_anatomy
 from lunglens.parallel import stream_map
 from lunglens.training.run import Run
-from lunglens.training.synthesis.copying import nearest
-from lunglens.training.synthesis.stylegan import Sampler
+from lunglens.training.synthesis.gan import Gan
 
 ROUND = 1024  # images in memory at once
 MOST_TRIES = 4  # for each image wanted
@@ -28,27 +28,28 @@ class Harvest:
     """Gathers synthetic films, and keeps count."""
 
     run: Run
-    sample: Sampler
+    gan: Gan[Any]
     kept: Counter[str] = field(default_factory=Counter)
     drawn: int = 0
     copies: int = 0
     unsuitable: int = 0
     nearest_film: float = 0.0
-    """The highest correlation of a kept image's detail with a training film's."""
+    """The highest correlation of a kept image with a training film."""
 
     def gather(self, wanted: Mapping[str, int]) -> Iterator[tuple[str, Pixels]]:
         """Give each class its number of images, or fewer if too many are dropped."""
         run, limit = self.run, MOST_TRIES * sum(wanted.values())
         while (labels := list((Counter(wanted) - self.kept).elements())) and self.drawn < limit:
             labels = labels[:: -(-len(labels) // ROUND)]
-            images = self.sample(list(map(run.classes.index, labels)), run.seed + 2 + self.drawn)
-            likeness = nearest(images, (film.view(run.cache).pixels for film in run.real("train")))
-            is_chest = list(stream_map(self._is_chest, images))
+            request = list(map(run.classes.index, labels)), run.seed + 2 + self.drawn
+            images = self.gan.sample(*request)
+            is_copy, likeness = self.gan.copies(images, *request)
+            is_kept = ~is_copy & list(stream_map(self._is_chest, images))
             self.drawn += len(images)
-            self.copies += int(likeness.is_copy.sum())
-            self.unsuitable += int((~likeness.is_copy).sum() - (~likeness.is_copy & is_chest).sum())
-            drawn = zip(labels, images, likeness.whole.tolist(), strict=True)
-            for label, pixels, whole in compress(drawn, ~likeness.is_copy & is_chest):
+            self.copies += int(is_copy.sum())
+            self.unsuitable += int((~is_copy & ~is_kept).sum())
+            drawn = zip(labels, images, likeness.tolist(), strict=True)
+            for label, pixels, whole in compress(drawn, is_kept):
                 self.kept[label] += 1
                 self.nearest_film = max(self.nearest_film, whole)
                 yield label, pixels

@@ -18,7 +18,7 @@ from lunglens.reports.records import csv_cell
 from lunglens.training.recipe import Recipe
 from lunglens.training.stages.synthesize import SHEETS, Synthesize
 from lunglens.training.starting import SCRATCH, start
-from lunglens.training.synthesis.quality import Yardstick, save_sheet, sheet_labels
+from lunglens.training.synthesis.quality import Yardstick
 from lunglens.training.synthesis.sampling import Harvest, shortfall
 
 FORMAT = 1
@@ -36,24 +36,25 @@ def synthesize(
         raise LunglensError(f"{out} already holds a finished data set; choose another --out")
     # Which classes are positive does not matter to a generator.
     with start(datasets, recipe, out, positive=None) as run:
-        sample = stage.sampler(run, out / SHEETS)
-        save_sheet(sample(sheet_labels(len(run.classes)), 0), out / SHEETS / "final.png")
+        gan = stage.trained(run, out / SHEETS)
+        save_png(Image.fromarray(gan.sheet()), out / SHEETS / "final.png", drawing=True)
         each = dict.fromkeys(run.classes, count or IF_BALANCED)
-        harvest, rows = Harvest(run, sample), list[tuple[object, ...]]()
+        harvest, rows = Harvest(run, gan), list[tuple[object, ...]]()
         for label, pixels in harvest.gather(each if count else shortfall(run) or each):
             name = f"images/{safe_name(label)}/synthetic-{len(rows) + 1:06}.png"
             save_png(Image.fromarray(pixels), out / name, synthetic=True)
             rows.append((name, csv_cell(label), "train", "true"))
-        yardstick = Yardstick(run, stage.size)
+        yardstick = Yardstick(run, gan.side)
         report = {
             "format": FORMAT,
             "summary": str(harvest),
+            "shows_patients": stage.method == "cyclegan",
             "films": dict(harvest.kept),
             "drawn": harvest.drawn,
             "dropped_as_copies": harvest.copies,
             "dropped_as_unsuitable": harvest.unsuitable,
             "nearest_training_film": harvest.nearest_film,
-            "kid": yardstick.distance(sample(yardstick.labels, 1)),
+            "kid": yardstick.distance(gan.sample(yardstick.labels, 1)),
             "kid_of_real_films": yardstick.floor(),
             "seed": run.seed,
             "settings": recipe.resolved()["synthesize"],

@@ -1,0 +1,1 @@
+"""EDLNet's search: which backbones, which features, and which classifier."""
