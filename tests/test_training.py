@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,9 +18,11 @@ from lunglens.model.preprocessing import Preprocessing
 from lunglens.model.runtime import Graph
 from lunglens.training import augment, films
 from lunglens.training.cache import Cache
-from lunglens.training.loop import Schedule, fit
+from lunglens.training.distillation import Distillation
+from lunglens.training.loop import Position, Schedule, fit
 from lunglens.training.quantization import to_int8
 from lunglens.training.recipe import load_recipe
+from lunglens.training.stages.classifying import read_weights
 from lunglens.training.train import train
 
 TINY = ["classify.pretrained=false", "classify.size=64", "classify.schedule.epochs=8"]
@@ -172,3 +175,37 @@ def test_the_loop_stops_early_and_keeps_the_best_epoch(tmp_path):
     position = fit(network, Overshoot(), schedule, tmp_path / "checkpoint")
     assert position.step == 2 * (position.best_epoch + 3)
     assert network.weight.item() == pytest.approx(1, abs=0.11)
+
+
+def test_the_running_mean_lags_behind_the_weights(tmp_path):
+    class Climb(Overshoot):
+        def validation_loss(self, network, device):
+            return -network.weight.item()
+
+    reached = []
+    for average in (0, 1):
+        network = torch.nn.Linear(1, 1, bias=False)
+        torch.nn.init.zeros_(network.weight)
+        schedule = Schedule(epochs=20, batch_size=4, decay="none", average=average)
+        fit(network, Climb(), schedule, tmp_path / str(average))
+        reached.append(network.weight.item())
+    assert reached[1] == pytest.approx(reached[0] / 2, rel=0.05)
+
+
+def test_a_pupil_follows_its_teacher_over_the_label():
+    pupil, labels = torch.nn.Parameter(torch.zeros(1, 2)), torch.zeros(4, dtype=torch.long)
+    run = SimpleNamespace(teachers=[lambda _: (torch.tensor([[0.0, 6.0]] * 4), None)], split=list)
+    task = Distillation(run, balance=True, augmented=True, label_smoothing=0)
+    batch = {"image": torch.randn(4, 1, 8, 8), "label": labels}
+    for step in (0, 1):
+        loss = task.loss(lambda _: (pupil.expand(4, 2), None), batch, Position(step=step))
+        assert torch.autograd.grad(loss, pupil)[0][0, 1] < 0
+
+
+def test_distilling_leaves_only_the_small_network(folder, tmp_path):
+    changes = ['teach.backbones=["test_vit"]', "teach.pretrained=false", "teach.size=64"]
+    changes += ["teach.enlarged=64", "classify.backbone=test_resnet", *TINY[:2]]
+    train([load_dataset(folder)], load_recipe("distilled", ["quick"], changes), tmp_path)
+    weights = read_weights(tmp_path)
+    assert "features.backbone.layer4.0.conv1.weight" in weights
+    assert not any("attn" in name for name in weights)

@@ -40,6 +40,7 @@ def train(
         from lunglens.model.folder import SHIPPED
         from lunglens.training import train as training
         from lunglens.training.recipe import load_recipe
+        from lunglens.training.teamwork import is_first
 
     datasets = [open_data(path, renames, label_column, ages) for path in data]
     presets = ["fine_tune"] * bool(base) + ["quick"] * quick
@@ -47,4 +48,5 @@ def train(
     training.train(
         datasets, load_recipe(recipe, presets, changes or ()), out, start, positive or ()
     )
-    typer.echo(f"The model is in {out}")
+    if is_first():
+        typer.echo(f"The model is in {out}")

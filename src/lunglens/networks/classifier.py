@@ -39,6 +39,17 @@ class LinearHead(nn.Linear):
         return super().forward(features.mean((2, 3)))  # (batch, classes)
 
 
+class Enlarged(nn.Module):
+    """Shows a backbone the image at the size that it knows."""
+
+    def __init__(self, backbone: nn.Module, side: int) -> None:
+        super().__init__()
+        self.backbone, self.side = backbone, side
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return list(self.backbone(F.interpolate(image, self.side, mode="bilinear")))
+
+
 class Classifier(nn.Module):
     def __init__(
         self, backbone: nn.Module, channels: list[int], classes: int, maps_opacity: bool

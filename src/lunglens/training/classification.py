@@ -57,8 +57,13 @@ class Classification:
 
     def loss(self, network: nn.Module, batch: Batch, position: Position) -> Tensor:
         logits, opacity = network(batch["image"])
-        loss = F.cross_entropy(logits, batch["label"], label_smoothing=self.label_smoothing)
-        return loss if opacity is None else loss + _opacity_loss(opacity.float(), batch)
+        return self.label_loss(logits, batch) + self.opacity_loss(opacity, batch)
+
+    def label_loss(self, logits: Tensor, batch: Batch) -> Tensor:
+        return F.cross_entropy(logits, batch["label"], label_smoothing=self.label_smoothing)
+
+    def opacity_loss(self, opacity: Tensor | None, batch: Batch) -> Tensor | float:
+        return 0.0 if opacity is None else _opacity_loss(opacity.float(), batch)
 
     def validation_loss(self, network: nn.Module, device: torch.device) -> float:
         """Score each film in one variation, a different one from film to film."""

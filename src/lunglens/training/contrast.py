@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from accelerate import PartialState
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from lunglens.arrays import Array
 from lunglens.evaluation.calibration import Outputs
@@ -48,7 +47,7 @@ class Contrast(Classification):
     def loss(self, network: nn.Module, batch: Batch, position: Position) -> Tensor:
         """Equation 15, with L1 and L2 penalties on the dense layers."""
         logits, embeddings = network(batch["image"], batch.get("tokens"))
-        loss = F.cross_entropy(logits, batch["label"], label_smoothing=self.label_smoothing)
+        loss = self.label_loss(logits, batch)
         if self.temperature:
             share = 1 / (1 + position.epoch)
             contrast = contrastive_loss(embeddings, batch["label"], self.temperature)

@@ -1,5 +1,6 @@
 """The training loop that every network shares: any device, early stopping, exact resuming."""
 
+import copy
 import logging
 import math
 import time
@@ -13,7 +14,7 @@ from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar
 import msgspec
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 from msgspec import Meta
 from torch import Tensor, nn
 
@@ -22,6 +23,7 @@ from lunglens.errors import LunglensError
 from lunglens.files import replacing
 from lunglens.parallel import stream_map
 from lunglens.progress import time_left, track
+from lunglens.training.teamwork import from_first
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +52,8 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     plateau_factor: Annotated[float, Meta(gt=0, le=1)] = 0.3
     clip: Annotated[float, Meta(gt=0)] | None = None
     """The largest size of any gradient value."""
+    average: Annotated[float, Meta(ge=0, le=1)] = 0
+    """Validate and keep a running mean of the weights over about this share of the steps."""
     patience: Count = 10
     """Stop after this many epochs with no better validation loss."""
     precision: Literal["auto", "fp32"] = "auto"
@@ -128,9 +132,15 @@ class _Trainer(Generic[Draw]):
         gentle: nn.Module | None,
     ) -> None:
         self.task, self.schedule, self.checkpoint = task, schedule, checkpoint
-        self.accelerator = Accelerator()
+        # Some batches leave a part of the network, such as the opacity head, without a gradient.
+        options = DistributedDataParallelKwargs(find_unused_parameters=True)
+        self.accelerator = Accelerator(kwargs_handlers=[options])
         self.device = self.accelerator.device
         self.network = network.to(self.device).to(memory_format=torch.channels_last)
+        self.team = self.accelerator.num_processes
+        if self.team > 1 and self.device.type == "cuda":  # PyTorch has none for CPUs
+            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        self.kept = copy.deepcopy(network) if schedule.average else network
         self.optimizer = _optimizer(network, schedule, gentle)
         self.seed = torch.initial_seed()
         self.position = Position()
@@ -138,8 +148,12 @@ class _Trainer(Generic[Draw]):
         self.batch_size = min(schedule.batch_size, len(task.draws(0)))
         self.steps_per_epoch = len(task.draws(0)) // self.batch_size
         self.steps = self.steps_per_epoch * schedule.epochs
-        if checkpoint.exists():
-            self._resume()
+        if self.batch_size < 2 * self.team:
+            raise LunglensError(
+                f"{self.team} processes need a batch_size of {2 * self.team} or more"
+            )
+        if state := from_first(_read_checkpoint(checkpoint)):
+            self._resume(state)
         self.runner, self.optimizer = self.accelerator.prepare(network, self.optimizer)
 
     def run(self) -> Position:
@@ -163,7 +177,10 @@ class _Trainer(Generic[Draw]):
         self.runner.train()
         size, done = self.batch_size, self.position.step % self.steps_per_epoch
         draws = self.task.draws(epoch)[done * size : self.steps_per_epoch * size]
-        batches, saved = _batches(self.task.example, draws, size, self.device), time.monotonic()
+        share = range(self.accelerator.process_index, size, self.team)
+        own = [draws[start + i] for start in range(0, len(draws), size) for i in share]
+        batches = _batches(self.task.example, own, len(share), self.device)
+        saved = time.monotonic()
         for batch in track(batches, self.steps_per_epoch - done, f"Epoch {epoch + 1}"):
             self._step(batch)
             if time.monotonic() - saved > SAVE_EVERY and self.position.step % self.steps_per_epoch:
@@ -182,6 +199,16 @@ class _Trainer(Generic[Draw]):
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.position.step += 1
+        if self.kept is not self.network:
+            self._average()
+
+    @torch.no_grad()
+    def _average(self) -> None:
+        means, latest = (
+            [value for value in network.state_dict().values() if value.is_floating_point()]
+            for network in (self.kept, self.network)
+        )
+        torch._foreach_lerp_(means, latest, 1 / (1 + self.schedule.average * self.position.step))
 
     def _learning_rate(self) -> float:
         step = self.position.step
@@ -196,24 +223,20 @@ class _Trainer(Generic[Draw]):
     def _validate(self) -> float:
         position = self.position
         with torch.no_grad(), autocast(self.device, self.schedule.precision):
-            loss = self.task.validation_loss(self.network.eval(), self.device)
+            loss = from_first(self.task.validation_loss(self.kept.eval(), self.device))
         if not math.isfinite(loss):
             raise LunglensError("training diverged; lower the learning rate")
         if loss < position.best_loss:
             position.best_epoch, position.best_loss = position.epoch, loss
-            self.best = {name: value.clone() for name, value in self._changing().items()}
+            self.best = {name: value.clone() for name, value in _changing(self.kept).items()}
         elif (position.epoch - position.best_epoch) % self.schedule.plateau_epochs == 0:
             position.plateaus += 1
         return loss
 
-    def _changing(self) -> dict[str, Tensor]:
-        """Give the network's state less its frozen weights, which can be most of it."""
-        frozen = {name for name, w in self.network.named_parameters() if not w.requires_grad}
-        return {name: v for name, v in self.network.state_dict().items() if name not in frozen}
-
     def _save(self) -> None:
         state = {
-            "network": self._changing(),
+            "network": _changing(self.network),
+            "kept": _changing(self.kept),
             "optimizer": self.optimizer.state_dict(),
             "best": self.best,
             "position": asdict(self.position),
@@ -221,12 +244,22 @@ class _Trainer(Generic[Draw]):
         with replacing(self.checkpoint) as scratch:
             torch.save(state, scratch)
 
-    def _resume(self) -> None:
-        state = torch.load(self.checkpoint, self.device, weights_only=True)
+    def _resume(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"], strict=False)
+        self.kept.load_state_dict(state["kept"], strict=False)
         self.optimizer.load_state_dict(state["optimizer"])
         self.best, self.position = state["best"], Position(**state["position"])
         log.info("Resuming at step %d of %d", self.position.step, self.steps)
+
+
+def _read_checkpoint(path: Path) -> dict[str, Any]:
+    return torch.load(path, "cpu", weights_only=True) if path.exists() else {}
+
+
+def _changing(network: nn.Module) -> dict[str, Tensor]:
+    """Give a network's state less its frozen weights, which can be most of it."""
+    frozen = {name for name, w in network.named_parameters() if not w.requires_grad}
+    return {name: v for name, v in network.state_dict().items() if name not in frozen}
 
 
 def _optimizer(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
+from torch import nn
 
 from lunglens.arrays import Flags, Integers
 from lunglens.datasets.dataset import Split
@@ -17,6 +18,7 @@ from lunglens.model.anatomy import Lungs
 from lunglens.model.preprocessing import Preprocessor
 from lunglens.training.cache import Arrays, Cache, key_of
 from lunglens.training.films import Film
+from lunglens.training.teamwork import from_first, in_all
 from lunglens.training.variations import VARIATIONS
 
 if TYPE_CHECKING:
@@ -50,6 +52,8 @@ class Run:
     """The frozen backbones' maps, in a recipe that extracts them."""
     branch_graphs: dict[str, str] = field(default_factory=dict)
     """The keys of those backbones' graphs in the cache."""
+    teachers: list[nn.Module] = field(default_factory=list)
+    """Trained networks for the classifier to imitate."""
     spec: dict[str, Any] = field(default_factory=dict)
     """The stages' entries for `model.json`."""
 
@@ -68,10 +72,17 @@ class Run:
         """Give a network from the cache, training it from its checkpoint if it is not there."""
         if self.cache.has(key):
             log.info("The %s is in the cache", network)
-        content = self.cache.fetch_file(key, lambda: train(self.checkpoint(network, key)))
+        content = self.cached(key, lambda: train(self.checkpoint(network, key)))
         for checkpoint in self.scratch.glob(f"{network}-*.checkpoint"):
             checkpoint.unlink()
         return content
+
+    def cached(self, key: str, compute: Callable[[], bytes]) -> bytes:
+        """Fetch what takes every process of a team to compute: all do so, or none."""
+        if in_all(self.cache.has(key)):
+            return from_first(self.cache.fetch_file(key, compute))
+        content = from_first(compute())
+        return self.cache.fetch_file(key, lambda: content)
 
     def inherited(self, name: str) -> bytes | None:
         """Give a graph of the model that is being fine-tuned, if it has that graph."""

@@ -15,6 +15,7 @@ from lunglens.training.films import Film
 from lunglens.training.recipe import Recipe
 from lunglens.training.run import Run
 from lunglens.training.starting import start, used
+from lunglens.training.teamwork import is_first, own_folder
 
 
 def train(
@@ -35,10 +36,12 @@ def train(
         recipe.stages[recipe.classifier].check_base()
         if not positive and set(earlier.classes) == set(find_classes(datasets)):
             positive = earlier.positive
-    with start(datasets, recipe, out, base, positive) as run:
+    with own_folder(out) as folder, start(datasets, recipe, folder, base, positive) as run:
         seen = {files.TRAINED_ON: run.real("train"), files.CALIBRATED_ON: run.real("val")}
-        for stage in recipe.stages.values():
+        for name, stage in recipe.stages.items():
             stage.fit(run)
+            if name == recipe.classifier and not is_first():
+                return  # the first process needs no more help
             stage.transform(run)
             stage.export(run)
         _record_seen(run, seen, datasets)

@@ -10,6 +10,7 @@ from lunglens.training.stages.extract import Extract
 from lunglens.training.stages.segment import Segment
 from lunglens.training.stages.suppress import Suppress
 from lunglens.training.stages.synthesize import Synthesize
+from lunglens.training.stages.teach import Teach
 from lunglens.training.stages.xccnet import FitXCCNet
 
 STAGES: dict[str, type[Stage]] = {
@@ -17,6 +18,7 @@ STAGES: dict[str, type[Stage]] = {
     "enhance": Enhance,
     "segment": Segment,
     "suppress": Suppress,
+    "teach": Teach,
     "classify": Classify,
     "xccnet": FitXCCNet,
     "extract": Extract,
@@ -27,6 +29,7 @@ STAGES: dict[str, type[Stage]] = {
 
 ENDINGS = (
     ("classify", "calibrate"),
+    ("teach", "classify", "calibrate"),
     ("xccnet", "calibrate"),
     ("extract", "ensemble", "calibrate"),
     ("extract", "edlnet", "calibrate"),

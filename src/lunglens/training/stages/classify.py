@@ -15,6 +15,7 @@ from lunglens.model.runtime import Graph
 from lunglens.networks.classifier import Classifier
 from lunglens.training.backbones import check_name, create_backbone
 from lunglens.training.classification import Classification
+from lunglens.training.distillation import Distillation
 from lunglens.training.quantization import to_int8
 from lunglens.training.run import Run
 from lunglens.training.stages.classifying import (
@@ -48,7 +49,8 @@ class Classify(Classifying, frozen=True, kw_only=True):
         network = Classifier(*backbone, len(run.classes), has_boxes)
         if run.base:
             self._take_weights(network, run, run.base)
-        task = Classification(run, self.balance, self.augment, self.label_smoothing)
+        learning = Distillation if run.teachers else Classification
+        task = learning(run, self.balance, self.augment, self.label_smoothing)
         train_and_save(run, network, task, self.schedule)
 
     def export(self, run: Run) -> None:

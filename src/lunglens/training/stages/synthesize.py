@@ -67,7 +67,7 @@ class Synthesize(Stage, frozen=True, kw_only=True):
             log.info("%s", harvest)
             return msgspec.json.encode(made)
 
-        listing = run.cache.fetch_file(key_of("harvest", self._key(run), wanted), gather)
+        listing = run.cached(key_of("harvest", self._key(run), wanted), gather)
         identity = Identity(fingerprint=b"", synthetic=True)
         for label, key in msgspec.json.decode(listing):
             run.films.append(Film(Sample(Path("synthetic"), label), 0, key, identity, None, ()))

@@ -1,0 +1,59 @@
+"""The stage that fine-tunes large backbones, for `[classify]` to distil into its small one."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import torch
+from accelerate import PartialState
+from msgspec import Meta
+from safetensors.torch import load, save
+from torch import nn
+
+from lunglens.model.preprocessing import Side
+from lunglens.networks.classifier import Classifier, Enlarged
+from lunglens.training.backbones import check_name, create_backbone
+from lunglens.training.cache import key_of
+from lunglens.training.classification import Classification
+from lunglens.training.loop import Schedule, fit
+from lunglens.training.run import Run, Stage
+from lunglens.training.showing import prepare_films
+
+
+class Teach(Stage, frozen=True, kw_only=True):
+    backbones: Annotated[tuple[str, ...], Meta(min_length=1)] = (
+        "vit_small_patch14_dinov2.lvd142m",
+    )
+    pretrained: bool = True
+    size: Side = 160
+    """Of the crop, which should be the classifier's."""
+    enlarged: Side = 224
+    """The size at which the teachers look at that crop."""
+    schedule: Schedule = Schedule(epochs=12, batch_size=64, learning_rate=4e-4, average=0.1)
+
+    def check(self) -> None:
+        for name in self.backbones:
+            check_name(name)
+
+    def fit(self, run: Run) -> None:
+        prepare_films(run, self.size, None)
+        films = [(f.key, f.source, f.sample.label, f.split, f.sample.boxes) for f in run.films]
+        for name in self.backbones:
+            torch.manual_seed(run.seed)
+            backbone, channels = create_backbone(name, self.pretrained, self.enlarged)
+            has_boxes = any(film.boxes for film in run.split("train"))
+            backbone = Enlarged(backbone, self.enlarged)
+            teacher = Classifier(backbone, channels, len(run.classes), has_boxes)
+            settings = (name, self.pretrained, self.enlarged, self.schedule, run.seed, run.positive)
+            key = key_of("teacher", settings, run.preprocessing_key, films)
+            train = partial(self._train, run, teacher, backbone)
+            teacher.load_state_dict(load(run.trained("teacher", key, train)))
+            teacher.to(PartialState().device).to(memory_format=torch.channels_last)
+            run.teachers.append(teacher.eval())
+
+    def _train(self, run: Run, teacher: nn.Module, backbone: nn.Module, checkpoint: Path) -> bytes:
+        task = Classification(run, balance=True, augmented=True, label_smoothing=0.02)
+        # A transformer loses what it knew at the rate that suits a convolutional network.
+        is_delicate = not any(isinstance(part, nn.BatchNorm2d) for part in backbone.modules())
+        fit(teacher, task, self.schedule, checkpoint, gentle=backbone if is_delicate else None)
+        return save(teacher.state_dict())
