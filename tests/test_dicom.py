@@ -6,12 +6,16 @@ import numpy as np
 import pydicom
 import pytest
 from helpers import dicom, program, saved
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate, generate_frames
 
 from lunglens.errors import UnreadableError, UnsuitableError
+from lunglens.images import tones
 from lunglens.images.reading import read_radiograph
 
 
@@ -165,3 +169,28 @@ def test_size_is_checked_before_decoding(chest):
 )
 def test_age(chest, tags, years):
     assert read_radiograph(dicom(chest, **tags)).age == pytest.approx(years, abs=0.01)
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("rows", [801, 807])
+def test_reduced_decoding_shows_the_same_film(chest, tmp_path, signed, rows):
+    pixels = chest[:rows, :803].astype("i2" if signed else "u2") * 16 - 2048 * signed
+    film = dicom(pixels, 12, WindowCenter=2048 - 2048 * signed, WindowWidth=3000)
+    whole = np.asarray(read_radiograph(film, side=1000).image.reduce(4), float)
+    assert np.abs(read_radiograph(film, side=200).image - whole).mean() < 0.5
+    film.compress(uid.JPEG2000Lossless)
+    coarse = read_radiograph(film, side=200)
+    assert coarse.size == (803, rows)
+    assert 0.5 < np.abs(coarse.image - whole).mean() < 4  # a wavelet's filter is not a plain mean
+
+
+@given(
+    arrays(
+        st.sampled_from(["u1", "<u2", ">i2"]),
+        array_shapes(min_dims=2, max_dims=2, min_side=4, max_side=20),
+    ),
+    st.sampled_from([2, 4]),
+)
+def test_reducing_agrees_with_pillow(values, factor):
+    expected = np.asarray(Image.fromarray(values.astype("f")).reduce(factor))
+    assert np.abs(tones.reduce(values, factor) - expected).max() <= 1.01

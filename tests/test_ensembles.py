@@ -34,7 +34,7 @@ from lunglens.training.train import train
 
 BACKBONES = ["test_resnet@96", "test_convnext@64"]
 TINY = [f"extract.backbones={json.dumps(BACKBONES)}", "extract.pretrained=false"]
-TINY += ["extract.precision=fp32", "extract.views=2"]
+TINY += ["extract.views=2"]
 
 
 @pytest.fixture(scope="module")

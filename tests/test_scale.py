@@ -1,10 +1,15 @@
 """Work shared between processes gives what one process gives."""
 
+import os
+import secrets
+import shutil
+import socket
 import subprocess
 import sys
+import time
 
 import pytest
-from helpers import class_folders
+from helpers import LUNGLENS, class_folders, records, run
 
 import lunglens
 from lunglens.datasets.loading import load_dataset
@@ -31,3 +36,50 @@ def test_two_processes_train_the_model_that_one_does(children, tmp_path):
     for film in children["bacterial"][:5]:
         found, expected = (model.read(film).examination.logits for model in (team, alone))
         assert found == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.fixture
+def archive(children, tmp_path):
+    films = class_folders(tmp_path / "archive", **children)
+    (films / "normal" / "broken.png").write_bytes(b"no image")
+    shutil.copyfile(children["viral"][0], films / 'a "quoted",\nname')
+    return films
+
+
+@pytest.mark.parametrize("name", ["results.csv", "results.jsonl"])
+def test_a_killed_run_loses_and_doubles_no_film(archive, children, tmp_path, name):
+    command = ["predict", archive, archive, "--out", out := tmp_path / name]
+    journal = tmp_path / f".{name}.journal"
+    with subprocess.Popen([*LUNGLENS, *command]) as process:
+        while not journal.exists() or journal.read_bytes().count(b"\n") < 20:
+            time.sleep(0.005)
+        process.kill()
+    with journal.open("ab") as cut_short:
+        cut_short.write(b'[1, [2, 3], {"source": ')
+    changed, gone = sorted((archive / "bacterial").iterdir())[:2]
+    shutil.copyfile(children["normal"][0], changed)
+    gone.unlink()
+    assert "Resuming" in run(*command, status=1).stderr
+    resumed = out.read_text()
+    assert not journal.exists()
+    assert "Resuming" not in run(*command, status=1).stderr
+    assert sorted(resumed.splitlines()) == sorted(out.read_text().splitlines())
+
+
+def test_two_ray_workers_give_one_process_s_records(archive):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    head = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block"]
+    head += ["--num-cpus=2", "--node-ip-address=127.0.0.1", f"--port={port}"]
+    head += ["--include-dashboard=false", "--disable-usage-stats", "--object-store-memory=80000000"]
+    local = os.environ | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+    local |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONUNBUFFERED": "1"}
+    command = ["predict", archive.name, "--format=jsonl", "--prevalence=0.1"]
+    options = {"status": 1, "cwd": archive.parent, "env": local, "timeout": 180}
+    with subprocess.Popen(head, env=local, stdout=subprocess.PIPE, text=True) as cluster:
+        try:
+            assert any("runtime started" in line for line in cluster.stdout)
+            spread = records(run(*command, f"--ray=127.0.0.1:{port}", **options))
+        finally:
+            cluster.terminate()
+    assert spread == records(run(*command, **options))

@@ -1,5 +1,6 @@
 """The `lunglens` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -14,6 +15,7 @@ from lunglens.cli import (
     explain,
     predict,
     prepare,
+    serve,
     synthesize,
     train,
 )
@@ -35,6 +37,7 @@ for command in (
     calibrate.calibrate,
     compare.compare,
     synthesize.synthesize,
+    serve.serve,
 ):
     app.command()(command)
 
@@ -66,3 +69,5 @@ def main() -> None:
     except (LunglensError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # a last collection would take a tenth of a short run

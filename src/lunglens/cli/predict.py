@@ -1,10 +1,12 @@
 """`lunglens predict`"""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -44,8 +46,14 @@ def predict(
     ] = None,
     images: Images = True,
     prevalence: Prevalence = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Read the films on this Ray cluster.")
+    ] = None,
 ) -> None:
-    """Say whether films show pneumonia, where, and how sure that is."""
+    """Say whether films show pneumonia, where, and how sure that is.
+
+    With --out, the same command again resumes a run that was stopped.
+    """
     if out and report and out.resolve() == report.resolve():
         raise LunglensError("--out and --report name the same file")
     for output in filter(None, (out, report)):
@@ -59,7 +67,9 @@ def predict(
     if (first := next(films, None)) is None:
         raise LunglensError(f"there are no films in {', '.join(paths)}")
     decoders.warm_up()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on our cores
 
+    from lunglens.model.journal import Journal, Predict
     from lunglens.model.model import load_model
     from lunglens.model.prediction import NOTICE
     from lunglens.progress import track
@@ -67,7 +77,15 @@ def predict(
 
     model = load_model(model_folder, prevalence)
     format = format or BY_SUFFIX.get(out.suffix.lower() if out else "", Format.TABLE)
-    predictions = model.predict_each(chain([first], films))
+    read: Predict = model.predict_each
+    if ray:
+        with needs("ray"):
+            from lunglens.model import cluster
+        cluster.connect(ray)
+        read = partial(cluster.predict_on_cluster, model)
+    films = chain([first], films)
+    journal = Journal(out, model.id) if out and (out.is_file() or not out.exists()) else None
+    predictions = journal.resume(films, read) if journal else read(films)
     kept, failed = [], False
     with _open(out) as stream:
         write = WRITERS[format](stream, model.spec.classes)
@@ -84,6 +102,8 @@ def predict(
         write_prediction_report(model, kept, report, images)
     if dicom_out:
         write_dicom_results(model, dicom_names)
+    if journal:
+        journal.close()
     raise typer.Exit(int(failed))
 
 

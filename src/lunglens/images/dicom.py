@@ -1,19 +1,22 @@
 """Reading DICOM: stored values to displayed grey, by the pipeline of PS3.4 N.2."""
 
+import io
 from dataclasses import replace
 from typing import IO
 
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import get_frame
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
-from pydicom.pixels.utils import pixel_array
+from pydicom.pixels.utils import get_j2k_parameters, pixel_array
 
 from lunglens.arrays import Array, Flags, Pixels
 from lunglens.errors import UnreadableError, UnsuitableError
 from lunglens.images import dicom_tags as tags
 from lunglens.images import tones
-from lunglens.images.radiograph import Radiograph, check_size
+from lunglens.images.jpeg2000 import decode_reduced
+from lunglens.images.radiograph import Radiograph, check_size, reduction
 from lunglens.images.raster import from_image
 
 # pydicom would try GDCM first, which is slower on these and less strict about damage.
@@ -23,6 +26,7 @@ PLUGINS = {
     uid.JPEG2000Lossless: "pylibjpeg",
     uid.RLELossless: "pydicom",
 }
+JPEG_2000 = (uid.JPEG2000, uid.JPEG2000Lossless)
 END_MARKED = {*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes}
 
 
@@ -41,15 +45,19 @@ def from_dataset(dataset: Dataset, side: int) -> Radiograph:
         raise UnsuitableError(f"the DICOM object holds no image ({kind})")
     check_size(dataset.Columns, dataset.Rows)
 
-    stored = _decode(dataset)
+    size = (int(dataset.Columns), int(dataset.Rows))
+    is_grey = str(dataset.get("PhotometricInterpretation")).startswith("MONOCHROME")
+    factor = reduction(size, side) if is_grey else 1
+    stored = _decode(dataset, factor)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         stored = apply_color_lut(stored, dataset)
     if stored.ndim == 2:
-        pixels = _display(stored, dataset)
+        pixels = _display(stored, dataset, factor if stored.shape == size[::-1] else 1)
     else:
         pixels = tones.to_grey(stored.reshape(len(stored), -1)).reshape(stored.shape)
     return replace(
         from_image(Image.fromarray(pixels), side),
+        size=size,
         pixel_aspect=tags.pixel_aspect(dataset),
         mirrored=tags.is_mirrored(dataset),
         age=tags.age_in_years(dataset),
@@ -58,7 +66,8 @@ def from_dataset(dataset: Dataset, side: int) -> Radiograph:
     )
 
 
-def _decode(dataset: Dataset) -> Array:
+def _decode(dataset: Dataset, factor: int) -> Array:
+    """Give the stored values; reduced by `factor` if that comes cheaper."""
     dataset.ensure_file_meta()
     # PS3.5 10.1: the default where none is stated
     syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
@@ -67,25 +76,45 @@ def _decode(dataset: Dataset) -> Array:
     # GDCM would fill the rest of a cut-off stream with grey.
     if syntax in END_MARKED and b"\xff\xd9" not in dataset.PixelData[-64:]:
         raise UnreadableError("the DICOM file's compressed pixel data is truncated")
+    if factor > 1 and syntax in JPEG_2000 and (coarse := _coarse(dataset, factor)) is not None:
+        return coarse
     stored = pixel_array(dataset, decoding_plugin=PLUGINS.get(syntax, ""))
     if stored.ndim > 2 and dataset.SamplesPerPixel == 1:
         raise UnsuitableError("the file is a multi-frame image, not a single film")
     return stored
 
 
-def _display(stored: Array, dataset: Dataset) -> Pixels:
-    """Map stored values to grey through one table, which is cheaper than mapping each pixel."""
+def _coarse(dataset: Dataset, factor: int) -> Array | None:
+    """Decode a plain JPEG 2000 film's coarse levels. Any other is left to the whole decoder."""
+    frame = get_frame(dataset.PixelData, 0, number_of_frames=1)
+    coded = get_j2k_parameters(frame)
+    bits, is_signed = coded.get("precision", 0), bool(dataset.get("PixelRepresentation"))
+    if not (8 < bits <= 16 and bits == dataset.BitsStored and coded["is_signed"] == is_signed):
+        return None
+    image = decode_reduced(io.BytesIO(frame), factor)
+    if not image or image.size != (-(-dataset.Columns // factor), -(-dataset.Rows // factor)):
+        return None
+    values = np.asarray(image) >> (16 - bits)  # Pillow fills 16 bits, and gives no sign
+    return np.asarray((values - 2 ** (bits - 1)).view(np.int16) if is_signed else values)
+
+
+def _display(stored: Array, dataset: Dataset, factor: int) -> Pixels:
+    """Reduce by `factor`, and map to grey through one table: mapping each pixel is dear."""
     if stored.itemsize > 2:
         levels, places = np.unique(stored, return_inverse=True)
+        used = tones.sample(places)
     else:
-        places = stored.view(stored.dtype.str.replace("i", "u"))
+        unsigned = stored.dtype.str.replace("i", "u")
+        places, used = (
+            tones.reduce(stored, factor).view(unsigned),
+            tones.sample(stored).view(unsigned),
+        )
         levels = np.arange(256**stored.itemsize).astype(stored.dtype)
     values = _apply_luts(levels, dataset)
     padding = _is_padding(levels, dataset)
     if values.dtype == np.uint8 and values is levels:
         table = values.copy()
     else:
-        used = tones.sample(places)
         table = tones.stretch(values, *tones.used_range(values[used[~padding[used]]]))
     # PS3.3 C.8.11.3.1.2: an INVERSE shape restates MONOCHROME1; it does not invert again.
     if (

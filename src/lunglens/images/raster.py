@@ -6,6 +6,7 @@ from typing import IO
 from PIL import ExifTags, Image, ImageOps, ImageStat, UnidentifiedImageError
 
 from lunglens.errors import UnreadableError, UnsuitableError
+from lunglens.images.jpeg2000 import decode_reduced
 from lunglens.images.radiograph import (
     DRAWING_MARK,
     MAX_PIXELS,
@@ -48,6 +49,8 @@ def read_raster(file: IO[bytes], side: int) -> Radiograph:
     ):
         return from_image(_deep_colour(file), side)
     factor = reduction(image.size, side)
+    if image.format == "JPEG2000" and factor > 1 and (coarse := decode_reduced(file, factor)):
+        return replace(from_image(coarse, side), size=(width, height))
     image.draft(None, (width // factor, height // factor))
     exif = image.getexif()
     # Pillow turns a TIFF as it opens it, so that one's size is the upright one already.

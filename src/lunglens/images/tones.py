@@ -14,6 +14,20 @@ def sample(values: Array) -> Array:
     return values[::step, ::step].ravel()
 
 
+def reduce(values: Array, factor: int) -> Array:
+    """Average whole numbers of up to 16 bits in squares; those at the edges may be smaller."""
+    if factor == 1:
+        return values
+    for _ in range(2):
+        whole = len(values) - len(values) % factor
+        sums = values[:whole].reshape(-1, factor, values.shape[1]).sum(1, dtype=np.int32)
+        means = (sums + factor // 2) // factor
+        if whole < len(values):
+            means = np.vstack((means, values[whole:].mean(0).round()))
+        values = means.T.astype(values.dtype, order="C")
+    return values
+
+
 def used_range(values: Array) -> tuple[float, float]:
     """Find the range that the film uses, whatever its container could hold.
 

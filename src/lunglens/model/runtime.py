@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from lunglens.arrays import Array
 
@@ -11,6 +12,17 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
 import onnxruntime
 
 onnxruntime.disable_telemetry_events()
+
+GPU_FROM = 20 * 10**6  # bytes; a smaller graph takes less time than its film takes to decode
+
+
+def _providers(size: int) -> list[Any]:
+    """Name them, because the default list includes one that calls remote endpoints."""
+    cuda = "CUDAExecutionProvider"
+    if size < GPU_FROM or cuda not in onnxruntime.get_available_providers():
+        return ["CPUExecutionProvider"]
+    onnxruntime.preload_dlls()
+    return [(cuda, {"use_tf32": 0}), "CPUExecutionProvider"]  # TF32 would move the probabilities
 
 
 class Graph:
@@ -21,8 +33,7 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        # Named, because the default list includes a provider that calls remote endpoints.
-        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(content, options, _providers(len(content)))
         self.inputs: list[str] = [node.name for node in self._session.get_inputs()]
         self.outputs: list[str] = [node.name for node in self._session.get_outputs()]
 

@@ -13,7 +13,8 @@ from lunglens.networks.frozen import Frozen
 logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the head that we drop on purpose
 
 CLIP_WIDTH = 512
-SHORT_RESNET = "resnet16"
+# ResNet-18 with fewer blocks. Each takes an eighth of the time; the last has 40% of the weights.
+SHORT_RESNETS = {"resnet16": (2, 2, 2, 1), "resnet12": (1, 1, 2, 1)}
 
 
 class ChannelsFirst(nn.Module):
@@ -32,9 +33,8 @@ def create_backbone(
 ) -> tuple[nn.Module, list[int]]:
     """Build a one-channel backbone that gives feature maps; also give their channel counts."""
     family, dot, weights = name.partition(".")
-    if family == SHORT_RESNET:
-        # ResNet-18 less its last block, which holds 40% of the weights and a fifth of the time.
-        name, options = f"resnet18{dot}{weights}", {"layers": (2, 2, 2, 1), **options}
+    if family in SHORT_RESNETS:
+        name, options = f"resnet18{dot}{weights}", {"layers": SHORT_RESNETS[family], **options}
     backbone = _create(name, pretrained, size, features_only=True, **options)
     is_channels_last = getattr(backbone, "output_fmt", None) == "NHWC"
     channels = backbone.feature_info.channels()
@@ -75,7 +75,7 @@ def check_frozen(name: str) -> None:
 
 
 def check_name(name: str) -> None:
-    if not (timm.is_model(name) or name.partition(".")[0] == SHORT_RESNET):
+    if not (timm.is_model(name) or name.partition(".")[0] in SHORT_RESNETS):
         raise LunglensError(f"timm has no backbone named {name!r}")
 
 

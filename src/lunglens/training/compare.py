@@ -81,9 +81,6 @@ def compare(
         if not (folder / files.SPEC).exists():
             train([dataset], recipe, folder, positive=contest.positive)
         model = load_model(folder)
-        if "extract" in recipe.stages:
-            joined = files.read_file(folder, files.FEATURES)
-            model.network.features_graph = CachedBranches(joined, Cache())
         for test in tests:
             answers[test.name][recipe.settings.name] = _answer(model, test)
     return answers
@@ -125,6 +122,9 @@ def _record_split(dataset: Dataset, path: Path) -> None:
 
 def _answer(model: Model, test: Dataset) -> Answers:
     def score() -> Arrays:
+        if "extract" in model.spec.recipe:
+            joined = files.read_file(model.folder, files.FEATURES)
+            model.network.features_graph = CachedBranches(joined, Cache())
         return Answers.from_evaluation(evaluate(model, test, None)).to_arrays()
 
     films = [(_digest(sample), sample.label, sample.patient) for sample in test.samples]

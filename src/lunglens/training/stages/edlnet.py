@@ -24,7 +24,7 @@ class EDLNet(Stage, frozen=True, kw_only=True):
     selectors: Annotated[tuple[Selector, ...], Meta(min_length=1)] = get_args(Selector)
     classifiers: Annotated[tuple[Classifier, ...], Meta(min_length=1)] = get_args(Classifier)
     selected: Count = 512
-    folds: Annotated[int, Meta(ge=2, le=20)] = 5
+    folds: Annotated[int, Meta(ge=2, le=20)] = 3
 
     def check_base(self) -> None:
         raise LunglensError("[edlnet] has no weights to fine-tune; train it without --from")

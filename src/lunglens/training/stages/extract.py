@@ -39,7 +39,8 @@ class Extract(Stage, frozen=True, kw_only=True):
     size: Side = 224
     views: Annotated[int, Meta(ge=1, le=64)] = 3
     most_films: Annotated[int, Meta(ge=8)] | None = None
-    precision: Literal["auto", "fp32"] = "auto"
+    precision: Literal["auto", "fp32"] = "fp32"
+    """bf16 halves the time, but moves some features by a sixth of their spread between films."""
 
     def check(self) -> None:
         for name in self.backbones:
