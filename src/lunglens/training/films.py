@@ -57,9 +57,13 @@ class Film:
 
 
 def take_in(
-    datasets: Sequence[Dataset], settings: Preprocessing, cache: Cache, seed: int
+    datasets: Sequence[Dataset],
+    settings: Preprocessing,
+    cache: Cache,
+    seed: int,
+    splits_kept: Sequence[Split] = ("train", "val"),
 ) -> list[Film]:
-    """Give the films for training and validation. None shares a patient with a later split."""
+    """Give the films of some splits. None shares a patient with a later split."""
     films: list[Film] = []
     owners: list[tuple[int, str] | None] = []
     for source, dataset in enumerate(datasets):
@@ -81,7 +85,7 @@ def take_in(
     reason = "its patient or a copy of it stands in a held-out split"
     marked = list(zip(films, leaks, strict=True))
     warn_left_out([f"{film.sample.path}: {reason}" for film, leaks in marked if leaks])
-    return [film for film, leaks in marked if not leaks and film.split != "test"]
+    return [film for film, leaks in marked if not leaks and film.split in splits_kept]
 
 
 def _check_generator(dataset: Dataset, films: Sequence[Film]) -> None:

@@ -72,7 +72,7 @@ class Position:
     plateaus: int = 0
 
 
-class Task(Protocol[Draw]):
+class Lessons(Protocol[Draw]):
     """What a network is to learn."""
 
     def draws(self, epoch: int) -> Sequence[Draw]:
@@ -81,6 +81,10 @@ class Task(Protocol[Draw]):
     def example(self, draw: Draw) -> dict[str, Array]: ...
 
     def loss(self, network: nn.Module, batch: Batch, position: Position) -> Tensor: ...
+
+
+class Task(Lessons[Draw], Protocol[Draw]):
+    """Lessons, and a way to judge how well they were learnt."""
 
     def validation_loss(self, network: nn.Module, device: torch.device) -> float: ...
 
@@ -96,7 +100,18 @@ def fit(
 
     The part `gentle` learns more slowly than the rest.
     """
-    return _Trainer(network, task, schedule, checkpoint, gentle).run()
+    return _Trainer(network, task, schedule, checkpoint, gentle).run(task)
+
+
+def by_epoch(network: nn.Module, task: Lessons[Draw], schedule: Schedule) -> Callable[[int], None]:
+    """Give a way to train any one epoch of a schedule, from 0, for a caller that validates."""
+    trainer = _Trainer(network, task, schedule, None, None)
+
+    def train(epoch: int) -> None:
+        trainer.position = Position(step=epoch * trainer.steps_per_epoch, epoch=epoch + 1)
+        trainer.train(epoch)
+
+    return train
 
 
 def in_batches(
@@ -126,9 +141,9 @@ class _Trainer(Generic[Draw]):
     def __init__(
         self,
         network: nn.Module,
-        task: Task[Draw],
+        task: Lessons[Draw],
         schedule: Schedule,
-        checkpoint: Path,
+        checkpoint: Path | None,
         gentle: nn.Module | None,
     ) -> None:
         self.task, self.schedule, self.checkpoint = task, schedule, checkpoint
@@ -156,7 +171,7 @@ class _Trainer(Generic[Draw]):
             self._resume(state)
         self.runner, self.optimizer = self.accelerator.prepare(network, self.optimizer)
 
-    def run(self) -> Position:
+    def run(self, task: Task[Draw]) -> Position:
         position, epochs = self.position, self.schedule.epochs
         start, first_step = time.monotonic(), position.step
         while (epoch := position.step // self.steps_per_epoch) < epochs:
@@ -164,8 +179,8 @@ class _Trainer(Generic[Draw]):
                 log.info("Stopping early: no gain since epoch %d", position.best_epoch)
                 break
             position.epoch = epoch + 1
-            self._train(epoch)
-            loss = self._validate()
+            self.train(epoch)
+            loss = self._validate(task)
             self._save()
             left = time_left(start, position.step - first_step, self.steps - first_step)
             log.info("Epoch %d of %d: validation loss %.4f, %s left", epoch + 1, epochs, loss, left)
@@ -173,7 +188,7 @@ class _Trainer(Generic[Draw]):
         self.network.cpu().to(memory_format=torch.contiguous_format).eval()
         return position
 
-    def _train(self, epoch: int) -> None:
+    def train(self, epoch: int) -> None:
         self.runner.train()
         size, done = self.batch_size, self.position.step % self.steps_per_epoch
         draws = self.task.draws(epoch)[done * size : self.steps_per_epoch * size]
@@ -220,10 +235,10 @@ class _Trainer(Generic[Draw]):
         rise = min((step + 1) / (WARM_UP * self.steps), 1)
         return self.schedule.learning_rate * rise * falls[self.schedule.decay]
 
-    def _validate(self) -> float:
+    def _validate(self, task: Task[Draw]) -> float:
         position = self.position
         with torch.no_grad(), autocast(self.device, self.schedule.precision):
-            loss = from_first(self.task.validation_loss(self.kept.eval(), self.device))
+            loss = from_first(task.validation_loss(self.kept.eval(), self.device))
         if not math.isfinite(loss):
             raise LunglensError("training diverged; lower the learning rate")
         if loss < position.best_loss:
@@ -234,6 +249,8 @@ class _Trainer(Generic[Draw]):
         return loss
 
     def _save(self) -> None:
+        if not self.checkpoint:
+            return
         state = {
             "network": _changing(self.network),
             "kept": _changing(self.kept),
@@ -252,8 +269,8 @@ class _Trainer(Generic[Draw]):
         log.info("Resuming at step %d of %d", self.position.step, self.steps)
 
 
-def _read_checkpoint(path: Path) -> dict[str, Any]:
-    return torch.load(path, "cpu", weights_only=True) if path.exists() else {}
+def _read_checkpoint(path: Path | None) -> dict[str, Any]:
+    return torch.load(path, "cpu", weights_only=True) if path and path.exists() else {}
 
 
 def _changing(network: nn.Module) -> dict[str, Tensor]:

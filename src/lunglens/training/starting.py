@@ -40,21 +40,31 @@ def start(
 ) -> Iterator[Run]:
     """Read and split the films, and hold `out` until the block ends. It may be a stopped run's."""
     files.check_free(out, ours=SCRATCH)
-    settings, classes, cache = recipe.settings, find_classes(datasets), Cache()
+    settings, classes = recipe.settings, find_classes(datasets)
     positive = () if positive is None else find_positive(classes, positive)
     if settings.most_films:
         log.warning("This is a trial on a few films; report no figure from its model")
         datasets = [thin(dataset, settings.most_films, settings.seed) for dataset in datasets]
-    size = settings.view_size
+    run = replace(empty_run(recipe, out, base), classes=classes, positive=positive)
+    run.films = read_films(run, datasets, ("train", "val"))
+    run.require_each_class()
+    for split in ("train", "val"):
+        log.info("Films in %s: %s", split, "; ".join(map(_describe, used(run, datasets, split))))
+    with _claim(run, signature_of(run, recipe)):
+        yield run
+
+
+def empty_run(recipe: Recipe, out: Path, base: Path | None) -> Run:
+    """Give a run that has no films or classes yet."""
+    settings, size, cache = recipe.settings, recipe.settings.view_size, Cache()
     preprocessor = Preprocessor(
         Preprocessing(view_size=size, input_size=size, resampling=settings.resampling),
         CachedGraph(files.read_file(base or files.SHIPPED, files.ANATOMY), cache),
     )
-    films = take_in(datasets, preprocessor.settings, cache, settings.seed)
-    run = Run(
-        films=_suitable(films, preprocessor, cache),
-        classes=classes,
-        positive=positive,
+    return Run(
+        films=[],
+        classes=(),
+        positive=(),
         preprocessor=preprocessor,
         cache=cache,
         seed=settings.seed,
@@ -63,11 +73,11 @@ def start(
         base=base,
         variations=settings.variations,
     )
-    run.require_each_class()
-    for split in ("train", "val"):
-        log.info("Films in %s: %s", split, "; ".join(map(_describe, used(run, datasets, split))))
-    with _claim(run, _signature(run, recipe)):
-        yield run
+
+
+def read_films(run: Run, datasets: Sequence[Dataset], splits: Sequence[Split]) -> list[Film]:
+    films = take_in(datasets, run.preprocessor.settings, run.cache, run.seed, splits)
+    return _suitable(films, run.preprocessor, run.cache)
 
 
 def thin(dataset: Dataset, most: int, seed: int) -> Dataset:
@@ -108,7 +118,7 @@ def _suitable(films: list[Film], preprocessor: Preprocessor, cache: Cache) -> li
     return [film for film, refusal in judged if not refusal]
 
 
-def _signature(run: Run, recipe: Recipe) -> str:
+def signature_of(run: Run, recipe: Recipe) -> str:
     """Hash all that decides the result."""
     films = [(f.key, f.source, f.sample.label, f.split, f.sample.boxes) for f in run.films]
     start = files.read_graph(run.base, files.FEATURES).digest if run.base else None
@@ -118,13 +128,8 @@ def _signature(run: Run, recipe: Recipe) -> str:
 @contextmanager
 def _claim(run: Run, signature: str) -> Iterator[None]:
     """Hold the folder against a second run, and against resuming with something else."""
-    run.scratch.mkdir(parents=True, exist_ok=True)
-    record = run.scratch / "signature"
-    try:
-        lock = FileLock(run.scratch / "lock").acquire(blocking=False)
-    except Timeout:
-        raise LunglensError(f"another run is training into {run.folder}") from None
-    with lock:
+    with holding(run.folder):
+        record = run.scratch / "signature"
         if any(run.scratch.glob("*.checkpoint")) and record.read_text() != signature:
             raise LunglensError(
                 f"{run.folder} holds an unfinished run with other data or settings. Repeat that "
@@ -133,4 +138,16 @@ def _claim(run: Run, signature: str) -> Iterator[None]:
         with replacing(record) as scratch:
             scratch.write_text(signature)
         yield
-    shutil.rmtree(run.scratch)
+
+
+@contextmanager
+def holding(out: Path) -> Iterator[Path]:
+    """Lock `out`, and give its scratch folder, which is removed if the block ends well."""
+    (scratch := out / SCRATCH).mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(scratch / "lock").acquire(blocking=False)
+    except Timeout:
+        raise LunglensError(f"another run is training into {out}") from None
+    with lock:
+        yield scratch
+    shutil.rmtree(scratch)

@@ -27,13 +27,7 @@ def train(
 ) -> None:
     """Leave a model folder at `out`. The same call again resumes a run that was stopped."""
     if base:
-        earlier = files.read_spec(base)
-        if recipe.classifier not in earlier.recipe:
-            raise LunglensError(
-                f"{base} was not trained by a stage [{recipe.classifier}], so this recipe cannot "
-                "fine-tune it; give the recipe that made it"
-            )
-        recipe.stages[recipe.classifier].check_base()
+        earlier = check_base(recipe, base)
         if not positive and set(earlier.classes) == set(find_classes(datasets)):
             positive = earlier.positive
     with own_folder(out) as folder, start(datasets, recipe, folder, base, positive) as run:
@@ -48,6 +42,18 @@ def train(
         _finish(run, recipe, datasets)
 
 
+def check_base(recipe: Recipe, base: Path) -> files.ModelSpec:
+    """Stop now if the recipe cannot fine-tune that model."""
+    earlier = files.read_spec(base)
+    if recipe.classifier not in earlier.recipe:
+        raise LunglensError(
+            f"{base} was not trained by a stage [{recipe.classifier}], so this recipe cannot "
+            "fine-tune it; give the recipe that made it"
+        )
+    recipe.stages[recipe.classifier].check_base()
+    return earlier
+
+
 def _record_seen(run: Run, seen: dict[str, list[Film]], datasets: Sequence[Dataset]) -> None:
     for name, films in seen.items():
         inherited = read_seen(run.base / name) if run.base else []
@@ -60,7 +66,7 @@ def _record_seen(run: Run, seen: dict[str, list[Film]], datasets: Sequence[Datas
 def _finish(run: Run, recipe: Recipe, datasets: Sequence[Dataset]) -> None:
     shutil.copyfile((run.base or files.SHIPPED) / files.ANATOMY, run.folder / files.ANATOMY)
     earlier = files.read_spec(run.base) if run.base else None
-    ages = age_range(age for film in run.split("val") for age in _ages(film, datasets))
+    ages = validated_ages(run, datasets)
     spec = files.ModelSpec(
         name=recipe.settings.name,
         classes=run.classes,
@@ -76,5 +82,6 @@ def _finish(run: Run, recipe: Recipe, datasets: Sequence[Dataset]) -> None:
     files.write_spec(run.folder, spec)
 
 
-def _ages(film: Film, datasets: Sequence[Dataset]) -> tuple[float | None, ...]:
-    return datasets[film.source].ages or (film.age,)
+def validated_ages(run: Run, datasets: Sequence[Dataset]) -> tuple[float, float] | None:
+    films = run.split("val")
+    return age_range(age for film in films for age in datasets[film.source].ages or (film.age,))

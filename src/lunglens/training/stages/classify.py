@@ -44,14 +44,18 @@ class Classify(Classifying, frozen=True, kw_only=True):
 
     def fit(self, run: Run) -> None:
         self.prepare(run)
-        backbone = create_backbone(self.backbone, self.pretrained and run.base is None, self.size)
-        has_boxes = any(film.boxes for film in run.split("train"))
-        network = Classifier(*backbone, len(run.classes), has_boxes)
-        if run.base:
-            self._take_weights(network, run, run.base)
+        network = self.build(run, any(film.boxes for film in run.split("train")))
         learning = Distillation if run.teachers else Classification
         task = learning(run, self.balance, self.augment, self.label_smoothing)
         train_and_save(run, network, task, self.schedule)
+
+    def build(self, run: Run, maps_opacity: bool) -> Classifier:
+        """Give the network as it is before training."""
+        backbone = create_backbone(self.backbone, self.pretrained and run.base is None, self.size)
+        network = Classifier(*backbone, len(run.classes), maps_opacity)
+        if run.base:
+            self._take_weights(network, run, run.base)
+        return network
 
     def export(self, run: Run) -> None:
         network = _rebuild(run.folder, self.backbone, self.size)

@@ -51,15 +51,19 @@ class Extract(Stage, frozen=True, kw_only=True):
     def fit(self, run: Run) -> None:
         prepare_films(run, self.size, self.most_films)
         for name in self.backbones:
-            torch.manual_seed(run.seed)
-            network, branch = create_frozen(name, self.pretrained), branch_name(name)
-            identity = key_of(name, frozen_digest(network), self.size)
+            (network, identity), branch = self.frozen(name, run.seed), branch_name(name)
             run.cache.fetch_file(identity, partial(_export, run, network, branch))
             context = key_of(identity, run.preprocessing_key, self.precision)
             kept = Kept(run, context, self.views, run.variations)
             network.to(PartialState().device).to(memory_format=torch.channels_last)
             kept.fill(network, f"Running {name}", self.precision)
             run.branches[branch], run.branch_graphs[branch] = kept, identity
+
+    def frozen(self, name: str, seed: int) -> tuple[nn.Module, str]:
+        """Give a backbone, and the key of its graph in the cache."""
+        torch.manual_seed(seed)
+        network = create_frozen(name, self.pretrained)
+        return network, key_of(name, frozen_digest(network), self.size)
 
 
 def branch_name(backbone: str) -> str:
