@@ -17,6 +17,7 @@ def sentences(subject: Subject) -> list[str]:
     if prediction.status == "ok":
         lines.append(f"Probability of pneumonia {percent(prediction.positive_probability)}.")
         lines += [*(f"Doubt: {doubt}." for doubt in prediction.doubts), NOT_ASSESSED]
+        lines += filter(None, [prediction.caution])
     else:
         lines.append(NO_NEGATIVE)
     lines += [*[CORRECTED] * bool(subject.revision), *subject.notes, NOTICE]

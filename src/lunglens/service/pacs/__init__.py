@@ -1,0 +1,1 @@
+"""The DICOM node: receiving films, and sending results."""

@@ -1,0 +1,1 @@
+"""All that the service keeps: one SQLite database, and the files that its rows name."""
