@@ -13,6 +13,7 @@ from lunglens.cli import (
     compare,
     evaluate,
     explain,
+    federate,
     predict,
     prepare,
     serve,
@@ -40,6 +41,7 @@ for command in (
     serve.serve,
 ):
     app.command()(command)
+app.add_typer(federate.app, name="federate")
 
 
 def _show_version(wanted: bool) -> None:
