@@ -19,15 +19,18 @@ from lunglens.parallel import stream_map
 from lunglens.progress import track
 from lunglens.training.backbones import check_frozen, create_frozen
 from lunglens.training.branches import join
-from lunglens.training.cache import key_of
+from lunglens.training.cache import Arrays, key_of
 from lunglens.training.export import gradient_to_onnx, to_onnx
-from lunglens.training.films import Film
+from lunglens.training.films import Film, some_of
 from lunglens.training.kept import Kept, frozen_digest
+from lunglens.training.loop import autocast
 from lunglens.training.run import Run, Stage
 from lunglens.training.showing import prepare_films
 from lunglens.training.validation import validation_inputs
 
 log = logging.getLogger(__name__)
+
+BF16_ERROR = 0.06  # of the spread between films. VGG16 has 0.02, and MobileNetV2 0.16.
 
 
 class Extract(Stage, frozen=True, kw_only=True):
@@ -37,10 +40,10 @@ class Extract(Stage, frozen=True, kw_only=True):
     """timm names. `NAME@SIDE` runs one at another input size than its own."""
     pretrained: bool = True
     size: Side = 224
-    views: Annotated[int, Meta(ge=1, le=64)] = 3
+    views: Annotated[int, Meta(ge=1, le=64)] = 2
     most_films: Annotated[int, Meta(ge=8)] | None = None
-    precision: Literal["auto", "fp32"] = "fp32"
-    """bf16 halves the time, but moves some features by a sixth of their spread between films."""
+    precision: Literal["auto", "fp32"] = "auto"
+    """`auto` takes bf16 for the backbones that it hardly changes."""
 
     def check(self) -> None:
         for name in self.backbones:
@@ -53,10 +56,12 @@ class Extract(Stage, frozen=True, kw_only=True):
         for name in self.backbones:
             (network, identity), branch = self.frozen(name, run.seed), branch_name(name)
             run.cache.fetch_file(identity, partial(_export, run, network, branch))
-            context = key_of(identity, run.preprocessing_key, self.precision)
-            kept = Kept(run, context, self.views, run.variations)
             network.to(PartialState().device).to(memory_format=torch.channels_last)
-            kept.fill(network, f"Running {name}", self.precision)
+            is_tolerant = self.precision == "auto" and _tolerates_bf16(run, network, identity)
+            precision = "auto" if is_tolerant else "fp32"
+            context = key_of(identity, run.preprocessing_key, precision)
+            kept = Kept(run, context, self.views, run.variations)
+            kept.fill(network, f"Running {name}", precision)
             run.branches[branch], run.branch_graphs[branch] = kept, identity
 
     def frozen(self, name: str, seed: int) -> tuple[nn.Module, str]:
@@ -70,10 +75,28 @@ def branch_name(backbone: str) -> str:
     return re.sub(r"\W", "_", backbone)
 
 
+def _examples(run: Run, count: int) -> Tensor:
+    films = some_of(run.split("val"), count)
+    return torch.tensor(np.stack([validation_inputs(run, film)[0] for film in films]))
+
+
 def _export(run: Run, network: nn.Module, branch: str) -> bytes:
     log.info("Exporting %s", branch)
-    images = np.stack([validation_inputs(run, film)[0] for film in run.split("val")[:2]])
-    return to_onnx(network, {"image": torch.tensor(images)}, [branch])
+    return to_onnx(network, {"image": _examples(run, 2)}, [branch])
+
+
+def _tolerates_bf16(run: Run, network: nn.Module, identity: str) -> bool:
+    """The head must meet the features that it learnt from, and the exported graph runs in fp32."""
+
+    @torch.no_grad()
+    def measure() -> Arrays:
+        images = _examples(run, 16).to(PartialState().device)
+        exact = network(images).mean((2, 3))
+        with autocast(images.device):
+            rounded = network(images).float().mean((2, 3))
+        return {"error": ((rounded - exact).norm() / (exact - exact.mean(0)).norm()).cpu().numpy()}
+
+    return bool(run.cache.fetch(key_of("bf16", identity), measure)["error"] < BF16_ERROR)
 
 
 def maps_of(run: Run, films: list[Film]) -> dict[str, Tensor]:
