@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from lunglens.cli.options import (
     Ages,
@@ -105,6 +105,103 @@ def simulate(
     classes = find_classes(datasets)
     plan = make_plan(loaded, start, classes, positive or (), setting.site_names(), wishes)
     _report(simulation.simulate(plan, setting, out, start), out)
+
+
+@app.command()
+def init(
+    sites: Annotated[str, Option(metavar="A,B,...", help="The sites' names.")],
+    out: Annotated[Path, Option(metavar="DIR", help="For the server's kit and each site's.")],
+    address: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where the sites reach the server.")
+    ] = "127.0.0.1:9092",
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="Else those of --from, or normal,pneumonia.")
+    ] = None,
+    quorum: Annotated[
+        int | None, Option(min=1, help="The fewest sites in a round; else a majority.")
+    ] = None,
+    deadline: Annotated[
+        float, Option(min=1, max=43_200, metavar="SECONDS", help="For each step of a round.")
+    ] = 3600,
+    recipe: RecipeName = "default",
+    base: Base = None,
+    rounds: Rounds = None,
+    epochs: Epochs = None,
+    strategy: Strategy = Method.fedavg,
+    mu: Mu = 0.01,
+    live_norms: LiveNorms = 0.5,
+    server_sees_updates: SeesUpdates = False,
+    epsilon: Epsilon = None,
+    quick: Quick = False,
+    changes: Changes = None,
+    positive: Positive = None,
+) -> None:
+    """Settle a federation's plan, and make its certificates and one kit a site."""
+    with needs("federated"):
+        from lunglens.datasets.dataset import clean
+        from lunglens.federation import kits
+        from lunglens.federation.plan import Wishes, make_plan
+        from lunglens.federation.privacy import guarantee
+        from lunglens.model.folder import read_spec
+
+    loaded, start = _recipe(recipe, base, quick, changes)
+    usual = read_spec(start).classes if start else ("normal", "pneumonia")
+    names = tuple(sorted(set(map(clean, listed(classes, "--classes"))))) if classes else usual
+    wishes = Wishes(
+        rounds,
+        epochs,
+        strategy.value,
+        mu,
+        live_norms,
+        server_sees_updates,
+        epsilon,
+        quorum,
+        deadline,
+    )
+    plan = make_plan(loaded, start, names, positive or (), listed(sites, "--sites"), wishes)
+    kits.write_kits(plan, address, start, out)
+    if plan.epsilon:
+        typer.echo(guarantee(plan))
+    typer.echo(
+        f"Start the server: lunglens federate server {out / kits.SERVER} --out MODEL\n"
+        f"Hand each site its own folder from {out / kits.SITES}, in private: it holds a key.\n"
+        "Each then runs: lunglens federate site KIT DATA"
+    )
+
+
+@app.command()
+def server(
+    kit: Annotated[Path, Argument(help="The folder `server` that init made.")],
+    out: Out,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="To listen on; 0.0.0.0 lets other machines in.")
+    ] = "127.0.0.1",
+    port: Annotated[int | None, Option(min=1, max=65535, help="Else the one in the kits.")] = None,
+) -> None:
+    """Run the rounds, and write the model. The same command again resumes."""
+    with needs("federated"):
+        from lunglens.federation.deployment import run_server
+
+    _report(run_server(kit, out, host, port), out)
+
+
+@app.command()
+def site(
+    kit: Annotated[Path, Argument(help="This site's folder from init.")],
+    data: DataSets,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the shared model here, once it is done.")
+    ] = None,
+    renames: Renames = None,
+    label_column: LabelColumn = "label",
+    ages: Ages = None,
+) -> None:
+    """Take part with this hospital's films. The same command again rejoins."""
+    with needs("federated"):
+        from lunglens.federation.deployment import run_site
+
+    run_site(kit, [open_data(path, renames, label_column, ages) for path in data], out)
+    typer.echo(f"The model is in {out}" if out else "The federation has finished")
 
 
 def _recipe(

@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 class Client:
     """Turns each message into its reply. A site runs this, and no code that the server names."""
 
-    def __init__(self, site: Site) -> None:
-        self.site, self._app = site, ClientApp()
+    def __init__(self, site: Site, logs_rounds: bool = False) -> None:
+        self.site, self.logs_rounds, self._app = site, logs_rounds, ClientApp()
         self._context = Context(0, 0, {}, RecordDict(), {})
         self._app.query()(self._answer)
         self._app.train(mods=masking_mods(site.plan, site.description.films))(self._contribute)
@@ -40,7 +40,10 @@ class Client:
         return Message(RecordDict({ANSWER: record}), reply_to=message)
 
     def _contribute(self, message: Message, context: Context) -> Message:
-        part = self.site.contribute(*_unpack(message))
+        request, vector, mu = _unpack(message)
+        if self.logs_rounds and request.round:
+            log.info("Round %d of %d", request.round, self.site.plan.rounds)
+        part = self.site.contribute(request, vector, mu)
         # Flower quantises in the type that it is given, and float32 has too few digits for that.
         parameters = ndarrays_to_parameters([part.astype(float if self.site.plan.secure else "f4")])
         result = FitRes(Status(Code.OK, "ok"), parameters, self.site.description.films, {})

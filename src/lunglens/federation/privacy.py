@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from lunglens.arrays import Floats
 from lunglens.errors import LunglensError
 from lunglens.federation.learners.learner import Learner, Showing
+from lunglens.federation.messages import LIMITS
 from lunglens.federation.plan import Plan
 from lunglens.federation.weights import Weights
 from lunglens.files import replacing
@@ -23,6 +24,7 @@ from lunglens.training.search.learners import standardizer
 DELTA = 1e-6
 CLIP = 0.5  # the greatest length of a patient's gradient, where features have a length of about 1
 RATE = 12.0
+BIAS_INPUT = 0.25  # a constant 1 would use up a gradient's length
 
 
 def noise_multiplier(epsilon: float, releases: int) -> float:
@@ -87,7 +89,8 @@ class PrivateTraining:
         gradient += np.random.default_rng().normal(0, self.deviation, gradient.shape)
         step = -RATE * gradient / len(rows)
         slopes = step[:, :-1] / spread
-        return np.append(slopes, step[:, -1] / 4 - slopes @ centre).astype(np.float32)
+        update = np.append(slopes, BIAS_INPUT * step[:, -1] - slopes @ centre).astype(np.float32)
+        return np.asarray(update / max(2 * np.abs(update).max() / LIMITS["train"], 1))
 
     def _clipped_sum(self, rows: Floats, standard: Floats) -> Floats:
         """Give (classes, features + 1), with each class weighing the same."""
@@ -98,7 +101,7 @@ class PrivateTraining:
         self.learner.losses(logits, torch.tensor(labels)).sum().backward()
         assert logits.grad is not None
         errors, counts = logits.grad.numpy(), np.bincount(labels)
-        inputs = np.pad(standard, ((0, 0), (0, 1)), constant_values=1 / 4)
+        inputs = np.pad(standard, ((0, 0), (0, 1)), constant_values=BIAS_INPUT)
         patients, patient = np.unique([film.family for film in films], return_inverse=True)
         gradients = np.zeros((len(patients), errors.shape[1], inputs.shape[1]))
         balanced = errors * (counts[counts > 0].min() / counts[labels])[:, None]

@@ -55,7 +55,8 @@ class Server:
             design = self._meet()
             weights = Weights(self.learner.network(design))
             start = weights.read()
-            counts = self._counts("validate", design, start)
+            # A new head has nothing to lose, so its first round is not judged against it.
+            counts = self._counts("validate", design, start) if self.learner.run.base else {}
             sites = self.members.known
             record = Record(signature=signature, sites=sites, design=design, latest=counts)
             progress = Progress(record, start, start)
@@ -116,7 +117,8 @@ class Server:
     def _is_setback(self, counts: BySite, before: BySite) -> bool:
         """Tell whether a round lost over half of what the model had gained on guessing."""
         now, then = self._losses(counts, before)
-        return now - then > max(SETBACK, (math.log(len(self.plan.classes)) - then) / 2)
+        luck = sum(films for own in counts.values() for _, films in own) ** -0.5
+        return now - then > max(SETBACK, luck, (math.log(len(self.plan.classes)) - then) / 2)
 
     def _losses(self, new: BySite, old: BySite) -> tuple[float, float]:
         """Judge both on the same sites, or a round would win by an absence."""
