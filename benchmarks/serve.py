@@ -26,7 +26,11 @@ from lunglens.service.store.worklist import SPAN
 LUNGLENS = str(Path(sys.executable).with_name("lunglens"))
 CLIENTS = 16
 ROUNDS = 5
-HEADERS = {"Authorization": "Bearer benchmark", "Content-Type": "multipart/form-data; boundary=B0"}
+BOUNDARY = os.urandom(16).hex()
+HEADERS = {
+    "Authorization": "Bearer benchmark",
+    "Content-Type": f"multipart/form-data; boundary={BOUNDARY}",
+}
 
 
 class Service:
@@ -94,8 +98,8 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def form(film: str) -> bytes:
-    start = b'--B0\r\nContent-Disposition: form-data; name="file"; filename="film"\r\n\r\n'
-    return start + Path(film).read_bytes() + b"\r\n--B0--\r\n"
+    start = f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="film"\r\n\r\n'
+    return start.encode() + Path(film).read_bytes() + f"\r\n--{BOUNDARY}--\r\n".encode()
 
 
 def p95(times: list[float]) -> float:

@@ -110,6 +110,10 @@ class Orthanc:
         self._settings = folder / "orthanc.json"
         settings = {"HttpPort": web, "DicomPort": self.port, "RemoteAccessAllowed": False}
         settings |= dict.fromkeys(("StorageDirectory", "IndexDirectory"), str(folder / "orthanc"))
+        # It cannot be told where to listen, so it answers only the node, and only on loopback.
+        settings |= {"DicomModalities": {"node": ["LUNGLENS", "127.0.0.1", 104]}}
+        settings |= {"DicomCheckModalityHost": True}
+        settings |= dict.fromkeys(("DicomAlwaysAllowEcho", "DicomAlwaysAllowStore"), False)
         self._settings.write_text(json.dumps(settings | {"SyncStorageArea": False}))
 
     def start(self):

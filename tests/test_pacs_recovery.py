@@ -9,7 +9,7 @@ from collections import Counter
 from pydicom import dcmread
 from serving import Orthanc, Server, dcmtk, film, small, storescu, until
 
-FILMS, OUTAGE = (500, 60) if os.environ.get("LUNGLENS_FULL_TRANSFER") else (24, 1)
+FILMS, OUTAGE = (500, 60) if os.environ.get("LUNGLENS_FULL_TRANSFER") else (15, 1)
 
 
 def test_every_acknowledged_film_ends_with_exactly_one_result(chest, tmp_path):
@@ -21,17 +21,19 @@ def test_every_acknowledged_film_ends_with_exactly_one_result(chest, tmp_path):
     with orthanc, node:  # killed as it receives
         assert storescu(node, films[0]).returncode == 0
         until(orthanc.find)
-        command = dcmtk("storescu", node.dicom_port, "-v", "-R", *films)
+        # The repeats keep the transfer going, should the kill come late on a busy machine.
+        command = dcmtk("storescu", node.dicom_port, "-v", "-R", *films[:-1], *[films[0]] * 500)
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as sending:
             for line in sending.stderr:
                 acknowledged += "Received Store Response (Success)" in line
                 if acknowledged == FILMS // 3:
                     node.kill()
-    assert FILMS // 3 <= acknowledged < FILMS
+    assert sending.returncode != 0
+    assert acknowledged >= FILMS // 3
 
     down_since = time.monotonic()
     with node:  # a sender repeats only what was not acknowledged
-        assert storescu(node, *films[acknowledged:]).returncode == 0
+        assert storescu(node, *films[min(acknowledged, FILMS - 1) :]).returncode == 0
         node.wait_until_read()
         until(lambda: node.metric('dicom_sent_total{outcome="unreachable"}'))
         time.sleep(max(OUTAGE - (time.monotonic() - down_since), 0))

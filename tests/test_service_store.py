@@ -157,6 +157,16 @@ def test_a_notice_waits_for_the_frontal_film_and_gives_way_to_it(store, send, wo
     assert "disregard the earlier notice" in words_of(result)
 
 
+def test_a_cut_off_film_gets_a_notice_and_its_whole_copy_a_result(store, work, chest, tmp_path):
+    dataset = dcmread(film(small(chest), tmp_path / "film"))
+    dataset.compress(uid.RLELossless)
+    dataset.save_as(content := io.BytesIO())
+    receive(store, content.getvalue()[:-999], "test", for_pacs=True)
+    assert "truncated" in words_of(*work())
+    assert receive(store, content.getvalue(), "test", for_pacs=True).outcome == "corrected"
+    assert "Probability of pneumonia" in words_of(*work())
+
+
 def test_a_fault_on_one_film_is_no_silence(send, work, monkeypatch, caplog):
     def fail(*_):
         raise KeyError(os.environ["PATIENT"])

@@ -17,6 +17,7 @@ from lunglens.model.examination import Examination
 from lunglens.model.model import Model
 from lunglens.model.prediction import Prediction
 from lunglens.model.regions import GRID
+from lunglens.reports.dicom.header import read_header
 from lunglens.reports.overlays import lung_outlines, opacity_heat
 
 SHOWN_SIDE = 1536  # a film is halved while its shorter side stays at least this long
@@ -53,10 +54,7 @@ class Layers:
 
 def film_picture(path: Path) -> bytes:
     """Give a film as it is displayed, in its true proportions. Raises `FilmError`."""
-    try:
-        film = decode(path, SHOWN_SIDE)
-    except UnsuitableError as refusal:
-        film = _despite_header(path, refusal)
+    film = displayed(path.read_bytes(), SHOWN_SIDE)
     stretch = min(max(film.pixel_aspect, 1 / MOST_STRETCH), MOST_STRETCH)
     return png(film.image.resize((film.image.width, max(round(film.image.height * stretch), 1))))
 
@@ -66,11 +64,16 @@ def png(picture: Image.Image) -> bytes:
     return content.getvalue()
 
 
-def _despite_header(path: Path, refusal: UnsuitableError) -> Radiograph:
-    """The model reads no lateral, but a reader wants to see it."""
-    if not str(refusal).startswith("DICOM gives"):
-        raise refusal
-    whole = dcmread(path, force=True)
-    bare = Dataset({element.tag: element for element in whole if element.tag.group in PIXEL_GROUPS})
+def displayed(content: bytes, side: int) -> Radiograph:
+    """Decode whatever the header says: the model reads no lateral, but a reader wants to see it."""
+    try:
+        return decode(content, side)
+    except UnsuitableError:
+        if (header := read_header(content)) is None or "Rows" not in header.tags:
+            raise
+    whole = dcmread(io.BytesIO(content), force=True)
+    bare = Dataset()
+    for group in PIXEL_GROUPS:
+        bare.update(whole.group_dataset(group))
     bare.file_meta = whole.file_meta
-    return decode(bare, SHOWN_SIDE)
+    return decode(bare, side)

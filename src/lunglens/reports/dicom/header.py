@@ -61,6 +61,8 @@ def read_header(content: bytes) -> Header | None:
         if _inflates_too_far(io.BytesIO(content)):
             return None
         tags = dcmread(io.BytesIO(content), force=True)
+        if not tags:  # pydicom gives nothing of a file whose compressed pixels are cut off
+            tags = dcmread(io.BytesIO(content), force=True, stop_before_pixels=True)
         pixels = tags.pop("PixelData").value if "PixelData" in tags else None
     except Exception:  # noqa: BLE001 (damaged data raises every kind of error)
         return None

@@ -1,6 +1,5 @@
 """Answering C-ECHO and C-STORE."""
 
-import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from pynetdicom.association import Association
 from lunglens.images.radiograph import MAX_BYTES
 from lunglens.service.logs import log, log_fault
 from lunglens.service.metrics import Metrics
+from lunglens.service.pacs.sockets import TUNING
 from lunglens.service.settings import Settings
 from lunglens.service.store.folder import StorageError, Store
 from lunglens.service.store.intake import receive
@@ -25,7 +25,6 @@ SUCCESS, OUT_OF_RESOURCES, FAILURE = 0x0000, 0xA700, 0xC000  # PS3.4 B.2.3
 UNKNOWN_CALLER = (0x01, 0x01, 0x03)  # PS3.8 9.3.4
 MOST_ASSOCIATIONS = 32
 LARGEST_PDU = 2**20  # bytes; pynetdicom's cost is by the PDU
-STALL_SECONDS = 60
 
 
 def is_decoded(syntax: uid.UID) -> bool:
@@ -35,16 +34,8 @@ def is_decoded(syntax: uid.UID) -> bool:
         return False
 
 
-def tune_socket(event: evt.Event) -> None:
-    """pynetdicom would wait for ever inside a PDU, and Nagle's algorithm 40 ms an object."""
-    connection: Any = event.assoc.dul.socket
-    connection.socket.settimeout(STALL_SECONDS)
-    connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
 def _on_connection(event: evt.Event, tls: ssl.SSLContext | None) -> None:
     """Shake hands here. pynetdicom does so as it accepts, where one silent caller stops all."""
-    tune_socket(event)
     if tls:
         connection: Any = event.assoc.dul.socket
         with connection.socket as plain:  # closed, if the handshake fails
@@ -66,6 +57,7 @@ class Receiver:
         node.maximum_associations, node.maximum_pdu_size = MOST_ASSOCIATIONS, LARGEST_PDU
         node.add_supported_context(VERIFICATION)
         handlers: list[Any] = [
+            *TUNING,
             (evt.EVT_CONN_OPEN, _on_connection, [tls]),
             (evt.EVT_REQUESTED, self._on_request),
             (evt.EVT_DATA_RECV, self._on_data),

@@ -5,7 +5,6 @@ import ssl
 import time
 
 from pydicom import dcmread, uid
-from pynetdicom import evt
 from pynetdicom.ae import ApplicationEntity
 from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
@@ -13,7 +12,8 @@ from pynetdicom.status import code_to_category
 from lunglens.service.logs import log
 from lunglens.service.metrics import Metrics
 from lunglens.service.pacs.peers import Destination
-from lunglens.service.pacs.receiver import VERIFICATION, tune_socket
+from lunglens.service.pacs.receiver import VERIFICATION
+from lunglens.service.pacs.sockets import TUNING
 from lunglens.service.store import outbox
 from lunglens.service.store.folder import Store
 
@@ -70,7 +70,7 @@ class Sender:
                 to.port,
                 ae_title=to.title,
                 tls_args=(self._tls, to.host) if self._tls else None,
-                evt_handlers=[(evt.EVT_CONN_OPEN, tune_socket)],
+                evt_handlers=TUNING,
             )
         except OSError:  # its name is not found
             link = None

@@ -6,10 +6,12 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
+from pydicom.uid import UncompressedTransferSyntaxes
+
 from lunglens.errors import FilmError
-from lunglens.images.decoders import decode
 from lunglens.images.dicom_tags import is_own_result
 from lunglens.reports.dicom.header import read_header
+from lunglens.service.pictures import displayed
 from lunglens.service.store import outbox
 from lunglens.service.store.arrival import LONGEST, Arrival
 from lunglens.service.store.folder import Change, Store
@@ -49,14 +51,17 @@ def receive(store: Store, content: bytes, source: str, for_pacs: bool = False) -
 
 
 def _is_same(store: Store, film: sqlite3.Row, arrival: Arrival, content: bytes) -> bool:
-    if film["facts"] != arrival.facts or film["pixels"] == arrival.pixels:
-        return bool(film["facts"] == arrival.facts)
-    if film["syntax"] == arrival.syntax:
+    if film["facts"] != arrival.facts:
+        return False
+    if film["pixels"] == arrival.pixels:
+        return True
+    if film["syntax"] == arrival.syntax and arrival.syntax in UncompressedTransferSyntaxes:
         return False
     try:  # A PACS may forward, compressed, what the modality sent plain.
-        return decode(content, FULL_SIZE).image == decode(store.path(film["file"]), FULL_SIZE).image
-    except FilmError:  # it is a correction only if just one of the two can be read
-        return bool(film["status"] == "unsuitable")
+        earlier = store.path(film["file"]).read_bytes()
+        return displayed(content, FULL_SIZE).image == displayed(earlier, FULL_SIZE).image
+    except (FilmError, FileNotFoundError):
+        return False
 
 
 def _read_again_for_pacs(change: Change, film: int) -> None:
