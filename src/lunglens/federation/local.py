@@ -15,6 +15,8 @@ from lunglens.federation.plan import Plan
 from lunglens.federation.weights import Weights
 from lunglens.training.loop import Batch, Position, by_epoch
 
+MOST_HASTE = 3  # times the recipe's learning rate
+
 
 class LocalTraining:
     """The learner's task, with a round in place of each epoch. The optimiser stays at the site."""
@@ -27,7 +29,9 @@ class LocalTraining:
         self.mu = 0.0
         self.anchors: list[Tensor] = []
         torch.manual_seed(learner.run.seed)
-        schedule = msgspec.structs.replace(learner.schedule, epochs=plan.rounds)
+        # Sites step side by side, so the model takes fewer steps, each from more films.
+        rate = learner.schedule.learning_rate * min(len(plan.sites), MOST_HASTE)
+        schedule = msgspec.structs.replace(learner.schedule, epochs=plan.rounds, learning_rate=rate)
         self._train = by_epoch(weights.network, self, schedule)
 
     def update(self, start: Floats, number: int, mu: float) -> Floats:

@@ -35,9 +35,9 @@ class Members:
         self.known: dict[str, Description] = {}
         self._unfit: set[str] = set()
 
-    def wait_for(self, count: int) -> list[int]:
-        """Give the nodes that can take part, once there are that many or the deadline is past."""
-        end, said = time.monotonic() + self.plan.deadline, None
+    def wait_for(self, count: int, seconds: float) -> list[int]:
+        """Give the nodes that can take part, once there are that many or the time is up."""
+        end, said = time.monotonic() + seconds, None
         while len(nodes := self._present()) < count and time.monotonic() < end:
             absent = sorted(set(self.plan.sites) - set(self._names(nodes)))
             if absent != said:
@@ -114,7 +114,7 @@ class Members:
     def _with_quorum(self, attempt: Callable[[list[int]], Result | None]) -> Result:
         quorum = self.plan.quorum
         for _ in range(ATTEMPTS):
-            nodes = self.wait_for(quorum)
+            nodes = self.wait_for(quorum, self.plan.deadline)
             if len(nodes) >= quorum and (result := attempt(nodes)) is not None:
                 return result
             log.warning("Fewer than the quorum of %d sites answered", quorum)

@@ -54,7 +54,8 @@ class Connection:
     def serve(self, client: Callable[[Message], Message], is_done: Callable[[], bool]) -> None:
         """Once connected, answer until `is_done`. Connect again whenever the server goes away."""
         stopped = threading.Event()
-        threading.Thread(target=self._beat, args=(stopped,), daemon=True).start()
+        heart = threading.Thread(target=self._beat, args=(stopped,), daemon=True)
+        heart.start()
         try:
             while not is_done():
                 try:
@@ -67,6 +68,8 @@ class Connection:
                         self.connect()
         finally:
             stopped.set()
+            heart.join()
+            self.fleet.close()
 
     def connect(self) -> None:
         address, end = self.kit.address, time.monotonic() + ATTEMPTS * self.kit.plan.deadline

@@ -44,10 +44,10 @@ def listening(grid: LinkGrid, kit: Path, host: str, port: int) -> Iterator[None]
         ssl_keyfile=kit / KEY,
         ssl_ca_certs=str(kit / AUTHORITY),
         ssl_cert_reqs=ssl.CERT_REQUIRED,
-        log_level="error",
+        log_level="critical",
         ws="none",
         timeout_keep_alive=60,
-        timeout_graceful_shutdown=2 * int(HOLD),
+        timeout_graceful_shutdown=1,
     )
     config.load()
     assert config.ssl

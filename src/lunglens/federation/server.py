@@ -28,6 +28,7 @@ from lunglens.training.validation import calibrated_loss
 log = logging.getLogger(__name__)
 
 SETBACK = 0.15  # of validation loss; a round that loses less is never rolled back
+GRACE = 15.0  # seconds for the sites to find a server that has come back
 
 BySite = Mapping[str, Counts]
 
@@ -50,6 +51,7 @@ class Server:
         if progress := Progress.read(checkpoint, signature):
             log.info("Resuming after round %d", len(progress.record.rounds))
             self.members.known = progress.record.sites
+            self.members.wait_for(len(progress.record.sites), GRACE)
             weights = Weights(self.learner.network(progress.record.design))
         else:
             design = self._meet()
@@ -72,7 +74,7 @@ class Server:
 
     def _meet(self) -> Design:
         """Give every site until the deadline to appear, and then make do with a quorum."""
-        self.members.wait_for(len(self.plan.sites))
+        self.members.wait_for(len(self.plan.sites), self.plan.deadline)
         self.members.require_quorum()
         sites = self.members.known.values()
         for name in self.plan.classes:

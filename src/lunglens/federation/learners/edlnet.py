@@ -35,7 +35,7 @@ ROWS = 4096  # in a batch that does not train
 
 
 class HingeHead(Learner):
-    schedule = Schedule(learning_rate=2e-3, weight_decay=0, precision="fp32")
+    schedule = Schedule(weight_decay=0, precision="fp32")
 
     def __init__(self, plan: Plan, run: Run) -> None:
         super().__init__(plan, run)
