@@ -26,6 +26,8 @@ from serving import (
     words_of,
 )
 
+from lunglens.reports.dicom.folder import write_dicom_results
+
 # DCMTK's converter, and the option that has storescu propose what it makes
 SYNTAXES = {
     uid.ImplicitVRLittleEndian: ("dcmconv +ti", "-xi"),
@@ -81,8 +83,11 @@ def test_a_film_comes_back_as_three_valid_objects(node, orthanc, rg1, model, tmp
     found = results(orthanc, rg1, 3)
     assert [result.Modality for result in found] == ["OT", "PR", "SR"]
     assert model.predict(rg1).summary in words_of(found[2])
-    for result in found:
-        result.save_as(path := tmp_path / result.Modality)
+    write_dicom_results(model, {rg1: tmp_path / "film"})
+    for result, role in zip(found, ("sc", "pr", "sr"), strict=True):
+        path = tmp_path / f"film.{role}.dcm"
+        assert result.SOPInstanceUID == dcmread(path).SOPInstanceUID
+        result.save_as(path)
         assert errors_in(path) == []
         assert result.PatientName == dcmread(rg1).PatientName
 
