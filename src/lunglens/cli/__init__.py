@@ -21,6 +21,7 @@ from lunglens.cli import (
     train,
 )
 from lunglens.errors import LunglensError
+from lunglens.memory import reuse_large_blocks
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -62,6 +63,7 @@ def _lunglens(
 
 
 def main() -> None:
+    reuse_large_blocks()
     log = logging.getLogger("lunglens")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

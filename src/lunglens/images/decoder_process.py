@@ -8,11 +8,13 @@ import sys
 from lunglens.errors import FilmError
 from lunglens.images.radiograph import Radiograph
 from lunglens.images.reading import Source, read_radiograph
+from lunglens.memory import reuse_large_blocks
 
 TIME_LIMIT = 120  # seconds for one request; a lossless 100-megapixel JPEG 2000 takes about 15
 
 
 def main() -> None:
+    reuse_large_blocks()
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # native decoders print as they please
     requests = os.fdopen(sys.stdin.fileno(), "rb")

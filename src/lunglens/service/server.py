@@ -14,7 +14,6 @@ from lunglens.images import decoders
 from lunglens.model.model import Model
 from lunglens.service import chores
 from lunglens.service.logs import log, start_logging
-from lunglens.service.memory import reuse_large_blocks
 from lunglens.service.metrics import Metrics
 from lunglens.service.pacs.notices import decide_notice
 from lunglens.service.pacs.receiver import Receiver
@@ -33,7 +32,6 @@ GRACE = 10  # seconds for open requests to finish
 def serve(settings: Settings, model: Model) -> None:
     """Run until SIGINT or SIGTERM."""
     os.umask(0o077)
-    reuse_large_blocks()
     for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises them again once it has stopped
         signal.signal(number, lambda *_: sys.exit(0))
     tls = _own_tls(settings)
