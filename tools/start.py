@@ -42,7 +42,7 @@ def main() -> None:
         run("lunglens", "predict", film)
     else:
         install("--editable=.[dev]")
-        run("python", "-m", "pytest", *for_pytest)
+        run("python", "-m", "pytest", "-n", "2", "--dist", "loadfile", *for_pytest)
 
 
 if __name__ == "__main__":
