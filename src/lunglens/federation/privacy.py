@@ -24,6 +24,7 @@ from lunglens.training.search.learners import standardizer
 DELTA = 1e-6
 CLIP = 0.5  # the greatest length of a patient's gradient, where features have a length of about 1
 RATE = 12.0
+MOST_NOISE = 0.15  # in one step of one standardised weight; the rate is lowered to keep it so
 BIAS_INPUT = 0.25  # a constant 1 would use up a gradient's length
 
 
@@ -87,7 +88,7 @@ class PrivateTraining:
         spread = spread * math.sqrt(len(spread))
         gradient = self._clipped_sum(rows, (rows - centre) / spread)
         gradient += np.random.default_rng().normal(0, self.deviation, gradient.shape)
-        step = -RATE * gradient / len(rows)
+        step = -min(RATE / len(rows), MOST_NOISE / self.deviation) * gradient
         slopes = step[:, :-1] / spread
         update = np.append(slopes, BIAS_INPUT * step[:, -1] - slopes @ centre).astype(np.float32)
         return np.asarray(update / max(2 * np.abs(update).max() / LIMITS["train"], 1))

@@ -109,7 +109,7 @@ class Site:
     def _weights(self, design: Design) -> Weights:
         if not self._built or self._built[0] != design:
             network = self.learner.network(design).to(self._device)
-            self._built = design, Weights(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+            self._built = design, Weights(network.to(memory_format=torch.channels_last))
             self._training = None
         return self._built[1]
 

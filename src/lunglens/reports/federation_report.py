@@ -32,7 +32,7 @@ def summarize(results: Json) -> Iterator[str]:
     tested = {name: site["test"] for name, site in results["sites"].items() if site["test"]}
     if tested:
         rows = [*tested.items(), ("overall", results["overall"])]
-        alone = {"against_first": {}, "warnings": []}
+        alone: Json = {"against_first": {}, "warnings": []}
         yield describe(
             "Tested at each site", [row | alone | {"recipe": name} for name, row in rows]
         )

@@ -19,7 +19,7 @@ def site_statistic(step: Step, rows: Floats, members: Floats, given: Floats, see
         return np.asarray(forest.feature_importances_)
     scaled = rows / given.astype(float)
     sums = members.sum(0), (members.T @ scaled).ravel(), np.square(scaled).sum(0)
-    return np.concatenate(sums) / len(rows)
+    return np.asarray(np.concatenate(sums) / len(rows))
 
 
 def select_features(
