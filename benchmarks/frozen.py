@@ -13,7 +13,7 @@ from accelerate import PartialState
 
 from lunglens.model.folder import read_spec
 from lunglens.training.backbones import create_frozen
-from lunglens.training.loop import PASS_BATCH
+from lunglens.training.loop import PASS_BATCH, autocast
 
 EPOCHS = 20
 TIMED_BATCHES = 4
@@ -33,14 +33,16 @@ def train(data: Path, recipe: str, films: int, scratch: Path) -> float:
 
 @torch.no_grad()
 def seconds_a_film(backbones: list[str]) -> float:
-    """Time the backbones' forward passes alone, which favours the baseline."""
+    """Time the forward passes alone, and all in bf16 if there is any: both favour the baseline."""
     device = PartialState().device
     networks = [create_frozen(name, pretrained=True).to(device) for name in backbones]
+    networks = [network.to(memory_format=torch.channels_last) for network in networks]
     images = torch.randn(PASS_BATCH, 1, 224, 224, device=device)
     for batches in (1, TIMED_BATCHES):  # the first round warms up
         start = time.perf_counter()
         for network in networks * batches:
-            network.to(memory_format=torch.channels_last)(images).cpu()
+            with autocast(device):
+                network(images).cpu()
     return (time.perf_counter() - start) / (TIMED_BATCHES * PASS_BATCH)
 
 

@@ -194,3 +194,10 @@ def test_reduced_decoding_shows_the_same_film(chest, tmp_path, signed, rows):
 def test_reducing_agrees_with_pillow(values, factor):
     expected = np.asarray(Image.fromarray(values.astype("f")).reduce(factor))
     assert np.abs(tones.reduce(values, factor) - expected).max() <= 1.01
+
+
+def test_padding_survives_a_reduction(chest):
+    film = dicom(np.pad(twelve(chest), 101, constant_values=60_000), 16, PixelPaddingValue=60_000)
+    expected = np.asarray(Image.fromarray(shown(film).astype("f")).reduce(4))
+    film.compress(uid.JPEG2000Lossless)
+    assert np.abs(np.asarray(read_radiograph(film).image) - expected).max() <= 1

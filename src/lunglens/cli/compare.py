@@ -31,8 +31,8 @@ def compare(
         bool, Option("--resplit", help="Cut anew by patient, whatever the data states.")
     ] = False,
     test_share: Annotated[
-        float, Option(min=0.05, max=0.5, help="With --resplit, the share that is tested on.")
-    ] = 0.1,
+        float | None, Option(min=0.05, max=0.5, help="Resplit, and test on this share, not 0.1.")
+    ] = None,
     quick: Quick = False,
     changes: Changes = None,
     positive: Positive = None,
@@ -50,7 +50,9 @@ def compare(
     names = comparing.expand_studies(listed(recipes, "--recipes"))
     loaded = load_recipes(names, ["quick"] * quick, changes or ())
     dataset, *others = (open_data(p, renames, label_column, ages) for p in (data, *(also or ())))
-    contest = comparing.Contest(dataset, others, test_share if resplit else None, positive or ())
+    contest = comparing.Contest(
+        dataset, others, test_share or (0.1 if resplit else None), positive or ()
+    )
     for name, rows in write_comparison(comparing.compare(contest, loaded, out), out).items():
         typer.echo(describe(name, rows))
     typer.echo(f"The report is {out / 'report.html'}\n{NOTICE}")

@@ -44,7 +44,7 @@ def explain(
             files = save_explanation(found, whole, Path(f"{names[film]}.{method}"))
             record["explanation"] = {
                 "method": found.method,
-                "target": target or reading.prediction.label,
+                "target": None if method == "attention" else target or reading.prediction.label,
                 "files": list(map(str, files)),
             }
         return record

@@ -84,7 +84,7 @@ def predict(
         cluster.connect(ray)
         read = partial(cluster.predict_on_cluster, model)
     films = chain([first], films)
-    journal = Journal(out, model.id) if out and (out.is_file() or not out.exists()) else None
+    journal = Journal.beside(out, model.id) if out else None
     predictions = journal.resume(films, read) if journal else read(films)
     kept, failed = [], False
     with _open(out) as stream:

@@ -47,7 +47,8 @@ def from_dataset(dataset: Dataset, side: int) -> Radiograph:
 
     size = (int(dataset.Columns), int(dataset.Rows))
     is_grey = str(dataset.get("PhotometricInterpretation")).startswith("MONOCHROME")
-    factor = reduction(size, side) if is_grey else 1
+    # Padding is told by its exact value, which averaging would blur.
+    factor = reduction(size, side) if is_grey and "PixelPaddingValue" not in dataset else 1
     stored = _decode(dataset, factor)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         stored = apply_color_lut(stored, dataset)

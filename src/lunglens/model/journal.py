@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -21,8 +22,15 @@ Predict = Callable[[Iterable[str]], Iterator[Prediction]]
 class Journal:
     """A hidden file beside the results, one line a film. It is removed once they are whole."""
 
-    def __init__(self, out: Path, model: ModelId) -> None:
-        self.path, self.model = out.with_name(f".{out.name}.journal"), model
+    def __init__(self, path: Path, model: ModelId) -> None:
+        self.path, self.model = path, model
+
+    @classmethod
+    def beside(cls, out: Path, model: ModelId) -> "Journal | None":
+        """Give None for a pipe or device, or where no file can be added."""
+        is_plain, out = out.is_file() or not out.exists(), out.resolve()
+        is_possible = is_plain and os.access(out.parent, os.W_OK)
+        return cls(out.with_name(f".{out.name}.journal"), model) if is_possible else None
 
     def resume(self, films: Iterable[str], predict: Predict) -> Iterator[Prediction]:
         """Give one prediction for each film: first those on record, and then the rest."""

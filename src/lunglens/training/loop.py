@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from msgspec import Meta
+from timm.layers.norm_act import convert_sync_batchnorm
 from torch import Tensor, nn
 
 from lunglens.arrays import Array
@@ -154,10 +155,10 @@ class _Trainer(Generic[Draw]):
         self.network = network.to(self.device).to(memory_format=torch.channels_last)
         self.team = self.accelerator.num_processes
         if self.team > 1 and self.device.type == "cuda":  # PyTorch has none for CPUs
-            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+            convert_sync_batchnorm(network)  # PyTorch's own would drop timm's fused activations
         self.kept = copy.deepcopy(network) if schedule.average else network
         self.optimizer = _optimizer(network, schedule, gentle)
-        self.seed = torch.initial_seed()
+        self.seed = torch.initial_seed() + 2**40 * self.accelerator.process_index
         self.position = Position()
         self.best: dict[str, Tensor] = {}
         self.batch_size = min(schedule.batch_size, len(task.draws(0)))
@@ -293,11 +294,11 @@ def _optimizer(
 
 def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
     """Compute in bf16 where that is faster."""
-    wanted = precision == "auto" and _has_bf16(device)
+    wanted = precision == "auto" and has_bf16(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted)
 
 
-def _has_bf16(device: torch.device) -> bool:
+def has_bf16(device: torch.device) -> bool:
     """Emulated bf16 is slower than fp32, so ask for the hardware's own."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

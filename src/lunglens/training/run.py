@@ -66,6 +66,9 @@ class Run:
     def checkpoint(self, network: str, key: str) -> Path:
         """Announce a training on what `key` stands for, and give the file from which it resumes."""
         log.info("Training the %s", network)
+        return self._checkpoint(network, key)
+
+    def _checkpoint(self, network: str, key: str) -> Path:
         return self.scratch / f"{network}-{key[:16]}.checkpoint"
 
     def trained(self, network: str, key: str, train: Callable[[Path], bytes]) -> bytes:
@@ -73,8 +76,7 @@ class Run:
         if self.cache.has(key):
             log.info("The %s is in the cache", network)
         content = self.cached(key, lambda: train(self.checkpoint(network, key)))
-        for checkpoint in self.scratch.glob(f"{network}-*.checkpoint"):
-            checkpoint.unlink()
+        self._checkpoint(network, key).unlink(missing_ok=True)
         return content
 
     def cached(self, key: str, compute: Callable[[], bytes]) -> bytes:

@@ -23,7 +23,7 @@ from lunglens.training.cache import Arrays, key_of
 from lunglens.training.export import gradient_to_onnx, to_onnx
 from lunglens.training.films import Film, some_of
 from lunglens.training.kept import Kept, frozen_digest
-from lunglens.training.loop import autocast
+from lunglens.training.loop import autocast, has_bf16
 from lunglens.training.run import Run, Stage
 from lunglens.training.showing import prepare_films
 from lunglens.training.validation import validation_inputs
@@ -88,15 +88,18 @@ def _export(run: Run, network: nn.Module, branch: str) -> bytes:
 def _tolerates_bf16(run: Run, network: nn.Module, identity: str) -> bool:
     """The head must meet the features that it learnt from, and the exported graph runs in fp32."""
 
+    device = PartialState().device
+
     @torch.no_grad()
     def measure() -> Arrays:
-        images = _examples(run, 16).to(PartialState().device)
+        images = _examples(run, 16).to(device)
         exact = network(images).mean((2, 3))
-        with autocast(images.device):
+        with autocast(device):
             rounded = network(images).float().mean((2, 3))
         return {"error": ((rounded - exact).norm() / (exact - exact.mean(0)).norm()).cpu().numpy()}
 
-    return bool(run.cache.fetch(key_of("bf16", identity), measure)["error"] < BF16_ERROR)
+    key = key_of("bf16", identity, device.type)
+    return has_bf16(device) and bool(run.cache.fetch(key, measure)["error"] < BF16_ERROR)
 
 
 def maps_of(run: Run, films: list[Film]) -> dict[str, Tensor]:
