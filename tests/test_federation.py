@@ -215,6 +215,10 @@ def test_differential_privacy_bounds_a_patient_and_keeps_its_budget(sites_of, tm
     assert not np.allclose(*draws)
 
     restarted = Site(plan, sites["a"].learner, None, sites["a"].ledger)
+    again = [
+        s.contribute(Request("train", design, 2), outcome.weights, 0) for s in (restarted,) * 2
+    ]
+    assert np.array_equal(*again)
     with pytest.raises(lunglens.LunglensError, match="budget is spent"):
         restarted.contribute(Request("train", design, 1), outcome.weights, 0)
 

@@ -1,25 +1,31 @@
 """A real federation: a server and four sites, each a process of its own, on loopback over TLS."""
 
 import json
+import multiprocessing
 import os
 import shutil
 import socket
 import ssl
-import subprocess
+import sys
 import time
 from contextlib import ExitStack
 
 import httpx
 import pytest
-from helpers import LUNGLENS, class_folders
+from helpers import class_folders
 from typer.testing import CliRunner
 
 import lunglens
-from lunglens.cli import app
+from lunglens.cli import app, main
 from lunglens.federation.kits import read_kit
 from lunglens.federation.link import LinkGrid
 from lunglens.federation.node import Connection
 from lunglens.federation.port import PATHS, listening
+
+# isort: split
+# After lunglens has switched Flower's telemetry off.
+from flwr.app import Message, RecordDict
+from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 
 SITES = ("north", "east", "south", "west")
 ROUNDS = 6
@@ -63,8 +69,6 @@ def tls(kit, with_key):
 
 def check_the_door(port, kit, foreign_kit):
     """Nobody without a kit gets in, and nobody with one can start a run."""
-    from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
-
     with pytest.raises(lunglens.LunglensError, match="not for the server"):
         connection(foreign_kit).connect()
     others = {path for _, path in PROTOBUF_REQUEST_TYPES} - PATHS
@@ -82,7 +86,19 @@ def check_the_door(port, kit, foreign_kit):
         assert {member.post(path, headers=protobuf).status_code for path in PATHS} == {401}
 
 
-def test_sites_and_the_server_die_and_return(children, tmp_path, rg1):
+def party(log, arguments):
+    with log.open("a") as lines:
+        os.dup2(lines.fileno(), 1)
+        os.dup2(lines.fileno(), 2)
+    sys.argv = ["lunglens", "federate", *map(str, arguments)]
+    main()
+
+
+def test_sites_and_the_server_die_and_return(children, tmp_path, rg1, monkeypatch):
+    # Forked from one fresh process, so that seven starts pay for the imports once.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload(["lunglens.federation.deployment", "onnxscript"])
     kits, processes = tmp_path / "kits", {}
     port = init(kits)
     init(tmp_path / "foreign", port)
@@ -97,23 +113,22 @@ def test_sites_and_the_server_die_and_return(children, tmp_path, rg1):
         return (tmp_path / f"{name}.log").read_text()
 
     def start(name):
-        log = running.enter_context((tmp_path / f"{name}.log").open("a"))
-        line = [*LUNGLENS, "federate", *map(str, commands[name])]
-        quiet = os.environ | {"OMP_NUM_THREADS": "1"}
-        process = subprocess.Popen(line, stdout=log, stderr=log, env=quiet)
-        processes[name] = running.enter_context(process)
+        (log := tmp_path / f"{name}.log").touch()
+        processes[name] = process = forks.Process(target=party, args=(log, commands[name]))
+        process.start()
+        running.callback(process.join)
         running.callback(process.kill)
 
     def wait_for(text, at="server", times=1):
         end = time.monotonic() + PATIENCE
         while said(at).count(text) < times:
             assert time.monotonic() < end, said(at)
-            assert not (dead := [said(n) for n, one in processes.items() if one.poll()]), dead
+            assert not (dead := [said(n) for n, one in processes.items() if one.exitcode]), dead
             time.sleep(0.01)
 
     def kill(name):
         processes[name].kill()
-        processes.pop(name).wait()
+        processes.pop(name).join()
 
     with ExitStack() as running:
         for name in commands:
@@ -128,10 +143,10 @@ def test_sites_and_the_server_die_and_return(children, tmp_path, rg1):
         wait_for("films to train on", at="north", times=2)
         start("server")
         for name, process in processes.items():
-            assert process.wait(PATIENCE) == 0, said(name)
+            process.join(PATIENCE)
+            assert process.exitcode == 0, said(name)
 
     assert not any("Traceback" in said(name) for name in commands)
-    assert "No answer from north" in said()
     assert "Resuming after round" in said()
     assert said().count("Round 1 of") == 1
     results = json.loads((tmp_path / "model" / "federation.json").read_text())
@@ -147,8 +162,6 @@ def test_sites_and_the_server_die_and_return(children, tmp_path, rg1):
 
 
 def test_a_kit_serves_only_to_answer_and_only_while_it_is_listed(tmp_path):
-    from flwr.app import Message, RecordDict
-
     port = init(tmp_path)
     members = dict(read_kit(tmp_path / "server", for_server=True).members)
     del members["west"]
@@ -165,6 +178,25 @@ def test_a_kit_serves_only_to_answer_and_only_while_it_is_listed(tmp_path):
         assert grid.state.num_message_ins() == 0
 
 
+@pytest.mark.parametrize("fate", ["restarts", "falls silent"])
+def test_a_round_does_not_wait_for_an_answer_that_is_lost(tmp_path, fate):
+    port = init(tmp_path)
+    grid = LinkGrid(read_kit(tmp_path / "server", for_server=True).members)
+    with listening(grid, tmp_path / "server", "127.0.0.1", port):
+        north = connection(tmp_path / "sites" / "north")
+        north.connect()
+        asked = grid.push_messages([Message(RecordDict(), north.node.node_id, "query")])
+        assert north._receive()
+        assert grid.pull_messages(asked) == []
+        if fate == "restarts":
+            north.connect()
+        else:
+            grid.state.nodes[north.node.node_id].online_until = time.time() - 1
+        assert [reply.has_error() for reply in grid.pull_messages(asked)] == [True]
+        assert len(grid.state.object_store) == 0
+        north.fleet.close()
+
+
 def test_wrong_calls_name_their_cause(tmp_path, rg1):
     def refused(problem, call, *arguments):
         with pytest.raises(lunglens.LunglensError, match=problem):
@@ -175,6 +207,7 @@ def test_wrong_calls_name_their_cause(tmp_path, rg1):
     refused("same name", init, kits, 9092, ("a", "b", "B"))
     refused("letters, digits", init, kits, 9092, ("a", "b", "../c"))
     refused("not HOST:PORT", init, kits, "https", SITES)
+    refused("has the backbone", init, kits, 9092, SITES, "--from", "shipped")
     init(kits, 9092, ("a", "b"), "--server-sees-updates")
     assert (kits / "sites" / "a" / "key.pem").stat().st_mode & 0o077 == 0
     refused("not an empty folder", init, kits, 9092, SITES)

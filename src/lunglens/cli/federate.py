@@ -140,6 +140,7 @@ def init(
     with needs("federated"):
         from lunglens.datasets.dataset import clean
         from lunglens.federation import kits
+        from lunglens.federation.finishing import server_learner
         from lunglens.federation.plan import Wishes, make_plan
         from lunglens.federation.privacy import guarantee
         from lunglens.model.folder import read_spec
@@ -159,6 +160,8 @@ def init(
         deadline,
     )
     plan = make_plan(loaded, start, names, positive or (), listed(sites, "--sites"), wishes)
+    if start:
+        server_learner(plan, out, start)  # checks that the recipe fits the model
     kits.write_kits(plan, address, start, out)
     if plan.epsilon:
         typer.echo(guarantee(plan))

@@ -59,7 +59,8 @@ class SiteGrid(Grid):
             for reply in self.pull_messages(list(waiting)):
                 asked = waiting.pop(reply.metadata.reply_to_message_id)
                 if reply.has_error():
-                    self._warn(asked, reply.error.reason)
+                    is_lost = reply.metadata.src_node_id == SUPERLINK_NODE_ID
+                    self._warn(asked, "it has stopped" if is_lost else reply.error.reason)
                 replies.append(reply)
             if not waiting or time.monotonic() > end:
                 break

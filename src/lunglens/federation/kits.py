@@ -63,7 +63,7 @@ def read_kit(folder: Path, for_server: bool) -> Kit:
             f"{folder} is no kit: it has no {lacking[0]}. Give the folder {wanted} that "
             "`lunglens federate init` made"
         )
-    content = (folder / KIT).read_bytes()
+    content = (folder / KIT).read_text("utf-8-sig", "replace")
     try:
         if (version := msgspec.json.decode(content, type=_Version).format) != FORMAT:
             raise LunglensError(f"{folder} has kit format {version}; upgrade lunglens")

@@ -39,7 +39,7 @@ class Members:
         """Give the nodes that can take part, once there are that many or the time is up."""
         end, said = time.monotonic() + seconds, None
         while len(nodes := self._present()) < count and time.monotonic() < end:
-            absent = sorted(set(self.plan.sites) - set(self._names(nodes)))
+            absent = sorted(set(self.grid.names.values()) - set(self._names(nodes)))
             if absent != said:
                 log.info("Waiting for %s", ", ".join(said := absent))
             time.sleep(0.2)

@@ -6,6 +6,7 @@ Noise enough to hide a patient would drown a backbone's millions of weights, so 
 import math
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from scipy.optimize import brentq
@@ -53,6 +54,12 @@ def guarantee(plan: Plan) -> str | None:
     )
 
 
+class _Release(msgspec.Struct):
+    count: int
+    round: int
+    update: list[float]
+
+
 class PrivateTraining:
     """Each site adds all of the noise itself, so it need trust no one else to."""
 
@@ -63,22 +70,20 @@ class PrivateTraining:
         # Other films in a patient's place could turn that patient's gradient right round.
         self.deviation = 2 * CLIP * noise_multiplier(plan.epsilon, plan.rounds)
         self.features: tuple[Floats, Floats] | None = None
-        self.latest: tuple[int, Floats] | None = None
 
     def update(self, start: Floats, number: int, mu: float) -> Floats:
-        if not self.latest or self.latest[0] != number:  # a repeated round spends nothing more
-            self._spend()
+        """The account is on disk, so that neither a restart nor the server can reset it."""
+        last = _Release(0, 0, [])
+        if self.ledger.exists():
+            last = msgspec.json.decode(self.ledger.read_bytes(), type=_Release)
+        if last.round != number:  # a round that is tried again gets the same answer, for free
+            if last.count >= self.plan.rounds:
+                raise LunglensError("this site's privacy budget is spent")
             self.weights.write(start)
-            self.latest = number, self._step()
-        return self.latest[1]
-
-    def _spend(self) -> None:
-        """The count is on disk, so that neither a restart nor the server can reset it."""
-        spent = int(self.ledger.read_text()) if self.ledger.exists() else 0
-        if spent >= self.plan.rounds:
-            raise LunglensError("this site's privacy budget is spent")
-        with replacing(self.ledger) as scratch:
-            scratch.write_text(str(spent + 1))
+            last = _Release(last.count + 1, number, self._step().tolist())
+            with replacing(self.ledger) as scratch:
+                scratch.write_bytes(msgspec.json.encode(last))
+        return np.array(last.update, np.float32)
 
     def _step(self) -> Floats:
         self.features = self.features or (self._features("train"), self._features("val"))

@@ -74,7 +74,7 @@ class Server:
 
     def _meet(self) -> Design:
         """Give every site until the deadline to appear, and then make do with a quorum."""
-        self.members.wait_for(len(self.plan.sites), self.plan.deadline)
+        self.members.wait_for(len(self.grid.names), self.plan.deadline)
         self.members.require_quorum()
         sites = self.members.known.values()
         for name in self.plan.classes:

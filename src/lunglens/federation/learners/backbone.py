@@ -36,6 +36,8 @@ class Backbone(Learner):
         if run.films:
             self.stage = msgspec.structs.replace(stage, pretrained=False)  # nothing to download
             stage.prepare(self.run)
+        elif run.base:
+            stage.build(self.run, False)  # stop now if it does not fit, not once the sites wait
 
     def network(self, design: Design) -> nn.Module:
         torch.manual_seed(self.run.seed)
