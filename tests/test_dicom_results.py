@@ -14,9 +14,12 @@ from PIL import Image
 from pydicom import Dataset, dcmread, uid
 from pydicom.data import get_charset_files
 from serving import dose_report, errors_in, film, small, words_of
+from typer.testing import CliRunner
 
+from lunglens.cli import app
 from lunglens.images.reading import read_radiograph
 from lunglens.model.prediction import Region
+from lunglens.model.wording import caution
 from lunglens.reports.dicom.header import read_header
 from lunglens.reports.dicom.results import result_files
 from lunglens.reports.dicom.subject import Subject
@@ -69,7 +72,7 @@ def test_the_command_writes_valid_objects_in_each_films_study(rg1, chest, tmp_pa
     for checker in ("dsrdump", "IM1.sr.dcm"), ("dsrdump", "dose.sr.dcm"):
         subprocess.run([program(checker[0]), out / checker[1]], check=True, capture_output=True)
 
-    again = run("predict", films, "--dicom-out", out, "--format", "jsonl")
+    again = CliRunner().invoke(app, ["predict", f"{films}", f"--dicom-out={out}", "--format=jsonl"])
     assert records(again) == records(done)
     uids = {path.name: dcmread(path).SOPInstanceUID for path in out.iterdir()}
     assert uids == {name: result.SOPInstanceUID for name, result in written.items()}
@@ -98,13 +101,15 @@ def test_regions_and_the_algorithm_can_be_read_back(results, model, chest, tmp_p
     [(True, False, "Present"), (False, False, "Absent"), (False, True, "Undetermined")],
 )
 def test_a_result_says_what_was_not_assessed(positive, uncertain, coded, results, chest, tmp_path):
-    files = results(film(small(chest), tmp_path / "film"), positive=positive, uncertain=uncertain)
+    answer = {"positive": positive, "uncertain": uncertain, "caution": caution(["viral"])}
+    files = results(film(small(chest), tmp_path / "film"), **answer)
     report = highdicom.sr.srread(files["sr"])
     (group,) = report.content.get_image_measurement_groups()
     assert group.get_qualitative_evaluations()[-1].value.meaning == coded
-    assert "not pneumothorax, not tubes" in words_of(report)
     texts = dcmread(files["pr"]).GraphicAnnotationSequence[0].TextObjectSequence
-    assert any("pneumothorax" in text.UnformattedTextValue for text in texts)
+    for words in (words_of(report), " ".join(text.UnformattedTextValue for text in texts)):
+        assert "not pneumothorax, not tubes" in words
+        assert "no guide to antibiotics" in words
 
 
 @pytest.mark.parametrize(
@@ -126,6 +131,7 @@ def test_a_careless_header_still_gives_valid_objects(results, chest, tmp_path):
     tags |= {"SOPClassUID": "1.2.392.200036.9125.1.1.2", "WindowWidth": 0, "WindowCenter": 0}
     files = results(film(small(chest), tmp_path / "film", **tags), **POSITIVE)
     assert [errors_in(path) for path in files.values()] == [[], [], []]
+    assert dcmread(files["sr"]).PatientBirthDate == "20200131"
     series = dcmread(files["pr"]).ReferencedSeriesSequence[0]
     assert series.ReferencedImageSequence[0].ReferencedSOPClassUID == tags["SOPClassUID"]
 

@@ -193,7 +193,8 @@ def destination(answer, cert, key):
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(cert, key)
     peer = AE("FUSSY")
-    peer.supported_contexts = AllStoragePresentationContexts
+    for context in AllStoragePresentationContexts:
+        peer.add_supported_context(context.abstract_syntax, uid.ImplicitVRLittleEndian)
     handlers = [(evt.EVT_C_STORE, answer)]
     server = peer.start_server(("127.0.0.1", 0), False, tls, handlers)
     yield f"FUSSY@127.0.0.1:{server.server_address[1]}"
@@ -201,9 +202,12 @@ def destination(answer, cert, key):
 
 
 def test_over_tls_a_refused_object_is_tried_again_and_holds_up_no_other(chest, tmp_path):
-    seen = []
+    seen, patients = [], set()
+    # Latin-1 bytes under a claim of UTF-8, as misconfigured devices write
+    mislabelled = {"SpecificCharacterSet": "ISO_IR 192", "PatientID": b"\xc41"}
 
     def answer(event):
+        patients.add(event.dataset.get_item("PatientID").value)
         seen.append(event.dataset.Modality)
         return 0xA700 if len(seen) == 1 else 0xB000  # a refusal, then successes with a warning
 
@@ -215,8 +219,9 @@ def test_over_tls_a_refused_object_is_tried_again_and_holds_up_no_other(chest, t
         Server(tmp_path, *options, "--send-to", address, verify=trust) as node,
         socket.create_connection(("127.0.0.1", node.dicom_port)),  # a caller that says nothing
     ):
-        source = film(small(chest), tmp_path / "film")
+        source = film(small(chest), tmp_path / "film", **mislabelled)
         assert storescu(node, source).returncode != 0
         assert storescu(node, "+tla", "+cf", cert, source).returncode == 0
         node.wait_until_sent()
     assert seen == ["SR", "OT", "PR", "SR"]
+    assert patients == {mislabelled["PatientID"]}

@@ -51,7 +51,7 @@ def store(tmp_path):
 def send(store, chest, tmp_path):
     def send(pixels=None, for_pacs=True, **tags):
         path = film(small(chest) if pixels is None else pixels, tmp_path / "film", **tags)
-        return receive(store, path.read_bytes(), "test", for_pacs)
+        return receive(store, path.read_bytes(), "test", for_pacs, by_dicom=for_pacs)
 
     return send
 
@@ -65,7 +65,8 @@ def work(store, model):
             pass
         while decide_notice(store, model, settle):
             pass
-        queued = [dcmread(store.path(name)) for (name,) in store.rows("SELECT file FROM outbox")]
+        files = store.rows("SELECT file FROM outbox ORDER BY id")
+        queued = [dcmread(store.path(name)) for (name,) in files]
         return [result for result in queued if result.Modality == "SR"]
 
     return work
@@ -133,6 +134,60 @@ def test_a_correction_is_read_again_and_withdraws_the_unsent_result(
     (current,) = [study for study in listed(store) if not study.lead.replaced]
     assert current.corrected
     assert current.name == second.PatientName
+
+
+def test_other_films_under_one_uid_each_keep_their_result(store, send, work, chest):
+    for patient, pixels in (("A", small(chest)), ("B", small(chest) // 2), ("A", small(chest))):
+        study = f"1.{ord(patient)}"
+        send(pixels, SOPInstanceUID="1.2.3", StudyInstanceUID=study, PatientID=patient)
+    assert [result.PatientID for result in work()] == ["A", "B"]
+    assert not any(study.corrected or study.lead.replaced for study in listed(store))
+
+
+def test_a_names_trailing_delimiters_make_no_correction(send):
+    send(TINY, PatientName="Placeholder^Pat", **same_film())
+    assert send(TINY, PatientName="Placeholder^Pat^^^", **same_film()).outcome == "duplicate"
+
+
+def test_an_upload_undoes_nothing_that_the_pacs_sent(store, send):
+    def outcome(patient, for_pacs):
+        return send(TINY, for_pacs, PatientID=patient, **same_film()).outcome
+
+    assert outcome("EXPORTED", False) == outcome("WRONG", True) == "new"
+    assert outcome("RIGHT", True) == "corrected"
+    assert outcome("WRONG", False) == "duplicate"
+    assert outcome("ANONYMISED", False) == "new"
+    assert outcome("RIGHT", True) == "duplicate"
+    current = {study.patient_id for study in listed(store) if not study.lead.replaced}
+    assert current == {"RIGHT", "ANONYMISED"}
+    assert outcome("WRONG", True) == "corrected"
+
+
+def test_a_study_that_loses_its_film_to_another_patient_is_unread(store, send, work, tmp_path):
+    send(**same_film())
+    moved = dcmread(tmp_path / "film")
+    moved.StudyInstanceUID, moved.PatientID = "1.9", "OTHER"
+    moved.compress(uid.RLELossless, generate_instance_uid=False)
+    moved.save_as(content := io.BytesIO())
+    lateral = send(TINY, StudyInstanceUID="1.2", ViewPosition="LL")
+    assert len(work()) == 1
+    with store.change() as change:
+        change.run("UPDATE films SET rank = 0 WHERE status = 'ok'")
+    assert receive(store, content.getvalue(), "test", True, True).outcome == "corrected"
+    assert len(work(settle=3600)) == 1
+    _, notice = work()
+    assert (notice.PatientID, "Not analysed" in words_of(notice)) == ("PLACEHOLDER-1", True)
+    with store.change() as change:
+        change.run("DELETE FROM films WHERE id = ?", lateral.film)
+        worklist.refresh(change, lateral.study)
+    assert [study.group for study in listed(store, "placeholder-1")] == ["uncertain"]
+
+
+def test_a_header_that_is_damaged_after_the_patient_gets_a_notice(store, work, tmp_path):
+    content = film(TINY, tmp_path / "film").read_bytes()
+    open_sequence = b"\x40\x00\x75\x02SQ\x00\x00\xff\xff\xff\xff\xfe\xff"
+    receive(store, content[: content.index(b"\xe0\x7f\x10\x00")] + open_sequence, "test", True)
+    assert "Not analysed" in words_of(*work())
 
 
 def test_a_film_from_the_viewer_goes_to_the_pacs_only_once_the_pacs_sends_it(send, work):

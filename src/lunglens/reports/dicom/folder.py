@@ -18,7 +18,7 @@ from lunglens.reports.dicom.subject import Subject
 
 log = logging.getLogger(__name__)
 
-Study = tuple[str, str]  # its UID, and its patient's ID
+Study = tuple[str, str]  # `Header.study_key`
 
 
 def write_dicom_results(model: Model, names: Mapping[str, Path]) -> None:
@@ -35,7 +35,7 @@ def write_dicom_results(model: Model, names: Mapping[str, Path]) -> None:
         if reading.examination:
             subject = Subject(header, reading.prediction)
             _save(result_files(model, subject, reading.examination, Path(film)), names[film])
-        return (header.study, header.text("PatientID")), reading.prediction
+        return header.study_key, reading.prediction
 
     studies: defaultdict[Study, list[Prediction]] = defaultdict(list)
     for study, prediction in filter(None, track(stream_map(answer, names), len(names), "DICOM")):

@@ -4,6 +4,7 @@ highdicom refuses much that real devices write: an unknown sex, a private class,
 So each object is built on a plain stand-in for the film, and then given the film's own identity.
 """
 
+import re
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,12 +19,8 @@ from lunglens.model.prediction import Prediction
 from lunglens.reports.dicom.header import Header, derived_uid
 
 VERSION = version("lunglens")
-# Copied in the film's own character set, so that a PACS sees the very bytes that it holds.
-NAMES = (
-    *("SpecificCharacterSet", "PatientName", "PatientID", "IssuerOfPatientID"),
-    *("AccessionNumber", "StudyID", "StudyDescription", "ReferringPhysicianName"),
-)
 DATES = {"PatientBirthDate": "DA", "StudyDate": "DA", "StudyTime": "TM", "PatientAge": "AS"}
+SEPARATORS = {"DA": "[.-]", "TM": ":", "AS": " "}  # that old devices write, as in 1990.01.31
 REQUIRED = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex"),
     *("StudyDate", "StudyTime", "StudyID", "AccessionNumber"),
@@ -82,10 +79,11 @@ class Subject:
             for element in result.iterall():
                 if element.keyword == "ReferencedSOPClassUID":
                     element.value = kind
-        for keyword in filter(header.text, NAMES):
-            result.add(deepcopy(header.tags[keyword]))
+        if header.text("SpecificCharacterSet"):
+            result.add(deepcopy(header.tags["SpecificCharacterSet"]))
+        result.update(header.names)
         for keyword, form in DATES.items():
-            if _is_valid(form, value := header.text(keyword)):
+            if _is_valid(form, value := re.sub(SEPARATORS[form], "", header.text(keyword))):
                 setattr(result, keyword, value)
         if (sex := header.text("PatientSex").upper()) in ("M", "F", "O"):
             result.PatientSex = sex

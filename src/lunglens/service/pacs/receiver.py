@@ -97,7 +97,8 @@ class Receiver:
         source = f"DICOM from {event.assoc.requestor.ae_title}"
         for_pacs = self._settings.destination is not None
         try:
-            receipt = receive(self._store, event.encoded_dataset(), source, for_pacs)
+            content = event.encoded_dataset()
+            receipt = receive(self._store, content, source, for_pacs, by_dicom=True)
         except StorageError as error:
             log.error("Refused a DICOM object: %s", error)
             outcome, status = "refused", OUT_OF_RESOURCES

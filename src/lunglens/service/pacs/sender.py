@@ -9,6 +9,7 @@ from pynetdicom.ae import ApplicationEntity
 from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
 
+from lunglens.reports.dicom.header import names_as_stored
 from lunglens.service.logs import log
 from lunglens.service.metrics import Metrics
 from lunglens.service.pacs.peers import Destination
@@ -89,7 +90,9 @@ class Sender:
 
     def _send(self, link: Association, item: sqlite3.Row) -> None:
         try:
-            status = link.send_c_store(dcmread(self._store.path(item["file"]))).get("Status")
+            result = dcmread(self._store.path(item["file"]))
+            result.update(names_as_stored(result))  # another syntax would have them encoded anew
+            status = link.send_c_store(result).get("Status")
             trouble = "no answer" if status is None else f"status {status:#06x}"
         except ValueError:
             status, trouble = None, "it does not accept that SOP class"

@@ -1,6 +1,7 @@
 """What the worklist keeps of a file's header."""
 
 import hashlib
+import json
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -16,7 +17,7 @@ LONGEST = 300  # characters of a name or tag
 class Arrival:
     uid: str
     study: str
-    """Two patients never share a study, even under one UID."""
+    """`Header.study_key`, as JSON."""
     name: str
     facts: str = ""
     pixels: str = ""
@@ -39,7 +40,7 @@ class Arrival:
             age = age_in_years(header.tags)
         return cls(
             uid=header.instance[:LONGEST],
-            study=repr((header.study[:LONGEST], text("PatientID") or text("PatientName"))),
+            study=json.dumps([part[:LONGEST] for part in header.study_key]),
             name=text("PatientName"),
             facts=header.facts,
             pixels=header.pixels,
@@ -57,7 +58,7 @@ class Arrival:
     def from_file(cls, content: bytes, name: str) -> "Arrival":
         """A file with no header is a study of its own, under the file's name."""
         key = f"file {hashlib.sha256(content).hexdigest()}"
-        return cls(uid=key, study=key, name=name[:LONGEST])
+        return cls(uid=key, study=json.dumps([key, ""]), name=name[:LONGEST])
 
     @property
     def search(self) -> str:

@@ -6,18 +6,13 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from pydicom.uid import UncompressedTransferSyntaxes
-
-from lunglens.errors import FilmError
 from lunglens.images.dicom_tags import is_own_result
 from lunglens.reports.dicom.header import read_header
-from lunglens.service.pictures import displayed
 from lunglens.service.store import outbox
 from lunglens.service.store.arrival import LONGEST, Arrival
+from lunglens.service.store.copies import copies_of, is_same
 from lunglens.service.store.folder import Change, Store
 from lunglens.service.store.worklist import refresh
-
-FULL_SIZE = 2**16  # DICOM's longest side
 
 _turns = [threading.Lock() for _ in range(64)]  # two senders of one film take turns
 
@@ -29,56 +24,59 @@ class Receipt:
     film: int | None = None
 
 
-def receive(store: Store, content: bytes, source: str, for_pacs: bool = False) -> Receipt:
-    """Put a file on the worklist, to be read. `for_pacs` has its result sent."""
+def receive(
+    store: Store, content: bytes, source: str, for_pacs: bool = False, by_dicom: bool = False
+) -> Receipt:
+    """Put a file on the worklist, to be read. `for_pacs` has its result sent.
+
+    An upload may be an old or anonymised export, so it corrects no film that the PACS is owed an
+    answer for, and only what comes `by_dicom` can take a correction back.
+    """
     header = read_header(content)
     if header and is_own_result(header.tags):
         return Receipt("own result")
     arrival = Arrival.from_header(header) if header else Arrival.from_file(content, source)
     for_pacs = for_pacs and header is not None  # a result needs a study to join
     with _turns[hash(arrival.uid) % len(_turns)]:
-        last = store.row("SELECT * FROM films WHERE uid = ? ORDER BY id DESC LIMIT 1", arrival.uid)
-        if last and not last["replaced"] and _is_same(store, last, arrival, content):
-            if for_pacs and not last["for_pacs"]:
-                with store.change() as change:
-                    _read_again_for_pacs(change, last["id"])
-            return Receipt("duplicate", last["study"], last["id"])
+        copies = copies_of(store, arrival, content)
+        current = [film for film in copies if not film["replaced"]]
+        own_kind = [film for film in current if film["for_pacs"] == for_pacs]
+        for film in (own_kind or current) if by_dicom else copies:
+            if is_same(store, film, arrival, content):
+                if for_pacs and not film["for_pacs"]:
+                    with store.change() as change:
+                        _read_again_for_pacs(change, film)
+                return Receipt("duplicate", film["study"], film["id"])
+        # With no current copy, it may be a correction whose study was deleted.
+        earlier = [film["revision"] for film in (own_kind if current else copies)]
         with store.change([content]) as change:
-            if last:
-                _replace(change, arrival.uid, for_pacs)
-            revision = last["revision"] + 1 if last else 0
+            for film in current if for_pacs else own_kind:
+                _replace(change, film)
+            revision = max(earlier, default=-1) + 1
             return _add(change, arrival, source[:LONGEST], revision, for_pacs)
 
 
-def _is_same(store: Store, film: sqlite3.Row, arrival: Arrival, content: bytes) -> bool:
-    if film["facts"] != arrival.facts:
-        return False
-    if film["pixels"] == arrival.pixels:
-        return True
-    if film["syntax"] == arrival.syntax and arrival.syntax in UncompressedTransferSyntaxes:
-        return False
-    try:  # A PACS may forward, compressed, what the modality sent plain.
-        earlier = store.path(film["file"]).read_bytes()
-        return displayed(content, FULL_SIZE).image == displayed(earlier, FULL_SIZE).image
-    except (FilmError, FileNotFoundError):
-        return False
+def _owe_answer(change: Change, study: int, anew: bool = False) -> None:
+    """Once the study is quiet it gets a notice, if it has no readable film and had none yet."""
+    change.run(
+        "UPDATE studies SET notice = 'due', received = ? "
+        "WHERE id = ? AND (notice IS NOT 'made' OR ?)",
+        *(time.time(), study, anew),
+    )
 
 
-def _read_again_for_pacs(change: Change, film: int) -> None:
-    sql = "UPDATE films SET for_pacs = 1, status = 'waiting' WHERE id = ? RETURNING study"
-    for (study,) in change.run(sql, film):
-        change.run("UPDATE studies SET notice = coalesce(notice, 'due') WHERE id = ?", study)
+def _read_again_for_pacs(change: Change, film: sqlite3.Row) -> None:
+    change.run("UPDATE films SET for_pacs = 1, status = 'waiting' WHERE id = ?", film["id"])
+    _owe_answer(change, film["study"])
 
 
-def _replace(change: Change, uid: str, for_pacs: bool) -> None:
-    """Keep the earlier films, marked. What is still unsent of them may name the wrong patient."""
-    sql = "UPDATE films SET replaced = 1 WHERE uid = ? RETURNING id, study"
-    for film, study in change.run(sql, uid):
-        if for_pacs:
-            change.run("UPDATE films SET for_pacs = 0 WHERE id = ?", film)
-            outbox.withdraw(change, study, film)
-            if outbox.withdraw(change, study, None):
-                change.run("UPDATE studies SET notice = 'due' WHERE id = ?", study)
+def _replace(change: Change, film: sqlite3.Row) -> None:
+    """Keep an earlier copy, marked. What is still unsent of it may name the wrong patient."""
+    sql = "UPDATE films SET replaced = 1, for_pacs = 0 WHERE id = ? RETURNING study"
+    for (study,) in change.run(sql, film["id"]):  # none, if it was deleted meanwhile
+        if film["for_pacs"]:
+            outbox.withdraw(change, study, film["id"])
+            _owe_answer(change, study, anew=outbox.withdraw(change, study, None))
         refresh(change, study)
 
 
@@ -96,8 +94,7 @@ def _add(change: Change, arrival: Arrival, source: str, revision: int, for_pacs:
             *(*_shown(arrival), study),
         )
     if for_pacs:
-        sql = "UPDATE studies SET notice = 'due' WHERE id = ? AND (notice IS NULL OR ?)"
-        change.run(sql, study, revision)
+        _owe_answer(change, study, anew=revision > 0)
     ((film,),) = change.run(
         "INSERT INTO films (study, file, source, uid, facts, pixels, syntax, view, age, revision, "
         "for_pacs) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",

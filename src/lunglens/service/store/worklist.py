@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from lunglens.model.wording import caution
 from lunglens.service.store.folder import Change, Store
 
 Group = Literal["positive", "uncertain", "negative"]
@@ -25,6 +26,7 @@ class Film:
     status: Literal["waiting", "ok", "unsuitable", "error"]
     record: dict[str, Any] | None
     confirmed_label: str | None
+    label_caution: str | None
     corrected: bool
     replaced: bool
 
@@ -69,17 +71,19 @@ def searchable(text: str) -> str:
 def refresh(change: Change, study: int) -> None:
     """Let the study's worst frontal film lead. One that could not be read may be the worst."""
     (lead,) = change.run(
-        "SELECT id, rank, label FROM films WHERE study = ? "
+        "SELECT id, rank, label, replaced FROM films WHERE study = ? "
         "ORDER BY replaced, status = 'unsuitable', rank, chance DESC, id LIMIT 1",
         study,
     )
+    # A replaced film may be another patient's, so a study that has no other counts as unread.
+    rank = GROUPS.index("uncertain") if lead["replaced"] else lead["rank"]
     ((count, newest, corrected),) = change.run(
         "SELECT count(*), max(id), max(revision > 0) FROM films WHERE study = ?", study
     )
     change.run(
         "UPDATE studies SET lead = ?, rank = ?, place = ?, confirmed = ?, films = ?, "
         "corrected = ?, version = version + 1 WHERE id = ?",
-        *(lead["id"], lead["rank"], (lead["rank"] + 1) * SPAN - newest, lead["label"] is not None),
+        *(lead["id"], rank, (rank + 1) * SPAN - newest, lead["label"] is not None),
         *(count, corrected, study),
     )
 
@@ -132,6 +136,7 @@ def _film(row: sqlite3.Row) -> Film:
         status=row["status"],
         record=json.loads(row["record"] or "null"),
         confirmed_label=row["label"],
+        label_caution=caution([row["label"]]),
         corrected=row["revision"] > 0,
         replaced=bool(row["replaced"]),
     )
