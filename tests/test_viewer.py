@@ -1,6 +1,7 @@
 """The viewer, in headless Chromium."""
 
 import re
+import shutil
 import threading
 import zipfile
 from functools import partial
@@ -19,8 +20,12 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("serve")) as running:
+def server(tmp_path_factory, model):
+    """Serve the shipped model, with its positive class renamed to one that needs a caution."""
+    folder = shutil.copytree(model.folder, tmp_path_factory.mktemp("model") / "renamed")
+    spec = folder / "model.json"
+    spec.write_text(spec.read_text().replace('"pneumonia"', '"bacterial"'))
+    with Server(tmp_path_factory.mktemp("serve"), "--model", folder) as running:
         yield running
 
 
@@ -163,7 +168,10 @@ def test_reading_a_film_by_keyboard_and_mouse(visit, server, add, chest):
     page.emulate_media(media="print")
     report = page.inner_text("body")
     assert all(part in report for part in ("Placeholder, Pat", record["summary"], "not a cleared"))
+    assert "no guide to antibiotics" in report
     assert "Add films" not in report
+    page.keyboard.press("Escape")
+    assert "Placeholder" not in page.inner_text("body")  # a closed study is not printed
 
 
 def test_labelling_exporting_and_deleting(visit, server, add):
@@ -183,6 +191,9 @@ def test_labelling_exporting_and_deleting(visit, server, add):
     (row,) = zipfile.ZipFile(download.value.path()).read("labels.csv").decode().splitlines()[1:]
     assert f",{lead['confirmed_label']},GONE," in row
 
+    server.http.put(f"/v1/films/{lead['id']}/label", json={"label": "bacterial"})
+    expect(page.locator("#worklist")).to_contain_text(re.compile("✓ Bacterial.*antibiotics", re.S))
+
     page.keyboard.press("Delete")
     page.get_by_role("button", name="Delete", exact=True).click()
     expect(page.locator(".study")).to_have_text([re.compile("KEPT")])
@@ -192,10 +203,13 @@ def test_labelling_exporting_and_deleting(visit, server, add):
     until(lambda: server.http.get("/v1/retention").json() == {"days": 30})
 
 
-def test_on_a_tablet(visit, add):
+def test_on_a_tablet(visit, server, add):
     add(StudyInstanceUID="1.2", ViewPosition="LL")
-    add(StudyInstanceUID="1.2", ViewPosition="PA")
+    study = add(StudyInstanceUID="1.2", ViewPosition="PA")["study"]
+    opened = server.http.get(f"/v1/studies/{study}").json()
+    opened["study"]["lead"]["record"] |= {"positive": True, "uncertain": False}
     page = visit(width=820, height=1180, has_touch=True, is_mobile=True)
+    page.route(f"**/v1/studies/{study}", lambda route: route.fulfill(json=opened))
     page.tap(".study")
     expect(page.locator("#facts")).to_contain_text("PA")
     expect(page.locator("#plate")).to_be_in_viewport(ratio=0.99)
@@ -211,6 +225,7 @@ def test_on_a_tablet(visit, add):
     until(lambda: page.locator("#plate").bounding_box()["width"] == pytest.approx(2 * width, abs=2))
     page.locator("#films button").first.tap()
     expect(page.locator("#summary")).to_contain_text("view as LL")
+    expect(page.locator("#flags")).to_have_text("Another film of this study: Signs of pneumonia.")
     expect(page.locator("#plate")).to_be_visible()
     page.tap("#close")
     expect(page.locator(".study")).to_be_visible()

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from lunglens.explain import methods_of
 from lunglens.model.prediction import NOTICE, ModelId, Prediction
+from lunglens.model.wording import caution
 from lunglens.service.web import explaining
 from lunglens.service.web.context import Shared, as_json
 from lunglens.service.web.explaining import Question
@@ -21,6 +22,7 @@ router = APIRouter(prefix="/v1", tags=["Films, stored nowhere"])
 class About:
     model: ModelId
     classes: tuple[str, ...]
+    caution: str | None
     methods: tuple[str, ...]
     threshold: float
     uncertain_band: tuple[float, float]
@@ -61,6 +63,7 @@ async def model(context: Shared) -> About:
     return About(
         model=served.id,
         classes=served.spec.classes,
+        caution=caution(served.spec.classes),
         methods=methods_of(served),
         threshold=calibration.threshold,
         uncertain_band=calibration.uncertain_band,

@@ -9,7 +9,7 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const SHOWN = { ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc", Delete: "Del" };
 const OTHERS = [
   ["Agree, or take it back", ["A"]],
-  ["Choose a label", ["1", "2"]],
+  ["Choose a label", ["1", "2", "…"]],
   ["Other files of the study", ["←", "→"]],
   ["Pan", ["Shift", "arrows"]],
 ];

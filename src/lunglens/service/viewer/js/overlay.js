@@ -27,7 +27,7 @@ export function startOverlay(methods) {
 }
 
 export async function showOverlay(next) {
-  film = next;
+  [film, opacity] = [next, null];
   asking.abort();
   $("method").disabled = film?.status !== "ok";
   $("method-note").textContent = "";

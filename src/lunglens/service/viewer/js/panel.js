@@ -15,7 +15,7 @@ export function drawPanel({ study, films, unsent }, film, about, actions) {
     study.accession && `accession ${study.accession}`,
     film.view,
   );
-  drawResult(film, about);
+  drawResult(film, study.lead, about);
   drawLabels(film, about.classes, actions.label);
   $("more").hidden = films.length === 1;
   refill($("films"), films.map((one, number) => filmButton(one, number, one === film, actions.show)));
@@ -27,12 +27,14 @@ export function drawPanel({ study, films, unsent }, film, about, actions) {
   );
 }
 
-function drawResult(film, about) {
+function drawResult(film, lead, about) {
   const { record } = film;
   const isRead = film.status === "ok";
   const flags = [
     film.replaced && "Replaced: a corrected copy of this image came later. Do not rely on this one.",
     film.corrected && "Corrected: this image came again with changes, and was read anew.",
+    // A printed report shows one film, and must not pass for the whole study.
+    !lead.replaced && ![toneOf(film), "negative"].includes(toneOf(lead)) && `Another film of this study: ${verdictOf(lead)}.`,
   ];
   $("result").className = toneOf(film);
   $("flags").replaceChildren(...flags.filter(Boolean).map(item));
@@ -41,7 +43,9 @@ function drawResult(film, about) {
   $("doubts").replaceChildren(...(isRead ? record.doubts : []).map(sentence).map(item));
   $("regions").replaceChildren(...(isRead ? record.regions : []).map(regionItem));
   const scope = isRead ? "Nothing else was assessed, such as a pneumothorax or tubes." : "This is not a negative result.";
-  $("scope").textContent = film.status === "waiting" ? "" : `${scope} ${record.caution ?? ""}`;
+  // The result, the reader's label and the choice of labels may each come from another model.
+  const caution = isRead ? (record.caution ?? film.label_caution ?? about.caution) : null;
+  $("scope").textContent = film.status === "waiting" ? "" : `${scope} ${caution ?? ""}`;
   $("chance").hidden = !isRead;
   if (!isRead) return;
   $("percent").textContent = percent(record.positive_probability);

@@ -119,6 +119,7 @@ function draw() {
   const isNarrowed = group || $("search").value || $("unconfirmed").checked;
   $("no-studies").hidden = page.studies.length > 0;
   $("no-studies").textContent = isNarrowed ? "No study matches." : "No studies yet. Drop in films, or send them from the PACS.";
+  $("list-caution").textContent = page.studies.map(({ lead }) => lead.label_caution).find(Boolean) ?? "";
   $("page").textContent = `Page ${cursors.length}`;
   $("page-back").disabled = cursors.length === 1;
   $("page-on").disabled = !page.next;
@@ -126,13 +127,13 @@ function draw() {
 
 function row(study) {
   const { lead } = study;
-  const label = lead.confirmed_label;
-  const note = lead.replaced ? "Replaced" : study.corrected ? "Corrected" : "";
+  const label = !lead.replaced && lead.confirmed_label;
+  const note = !lead.replaced && study.corrected && "Corrected";
   const files = study.film_count > 1 && count(study.film_count, "file");
   const button = element(
     "button",
     {
-      class: `study ${study.group} ${lead.status === "ok" ? "" : "unread"}`,
+      class: `study ${study.group} ${lead.status === "ok" && !lead.replaced ? "" : "unread"}`,
       "data-id": study.id,
       "aria-current": study.id === current,
       onclick: () => listeners.open(study.id),
@@ -141,7 +142,7 @@ function row(study) {
       "span",
       { class: "line" },
       element("span", { class: "who" }, nameOf(study)),
-      element("span", { class: "said" }, briefOf(lead)),
+      element("span", { class: "said" }, lead.replaced ? "Replaced" : briefOf(lead)),
     ),
     element(
       "span",
