@@ -13,6 +13,16 @@ def conv_block(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) ->
     )
 
 
+class InstanceNorm(nn.Module):
+    """Written out, because PyTorch's own normalisation is many times slower to train on a CPU."""
+
+    def forward(self, x: Tensor, scale: Tensor | float = 1.0) -> Tensor:
+        cells = x.size(2) * x.size(3)  # `mean` would give its gradient another memory layout
+        x = x - x.sum((2, 3), keepdim=True) / cells
+        spread = ((x * x).sum((2, 3), keepdim=True) / cells + 1e-5).sqrt()
+        return x * (scale / spread).to(x.dtype)
+
+
 class ResidualBlock(nn.Module):
     """He et al. 2016."""
 

@@ -4,15 +4,16 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
+from lunglens.networks.blocks import InstanceNorm
+
 LEAK = 0.2
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    """A group norm with one channel a group is instance norm, and is faster on a CPU."""
     padding = (kernel - 1) // 2
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False),
-        nn.GroupNorm(outputs, outputs),
+        InstanceNorm(),
         nn.LeakyReLU(LEAK),
     )
 

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lunglens.networks.blocks import InstanceNorm
+
 LATENT = 128
 FIRST_SIDE = 4
 LEAK = 0.2
@@ -65,16 +67,14 @@ class StyledConv(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.conv, self.style = Conv(inputs, outputs), Dense(LATENT, 2 * outputs)
+        self.norm = InstanceNorm()
         self.noise = nn.Parameter(torch.zeros(outputs, 1, 1))
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         x = self.conv(x)
         x = F.leaky_relu(x.addcmul(self.noise.to(x.dtype), torch.randn_like(x[:, :1])), LEAK)
         scale, shift = (0.3 * self.style(w))[:, :, None, None].chunk(2, 1)
-        # Written out, because PyTorch's own normalisation is many times slower to train on a CPU.
-        x = x - x.mean((2, 3), keepdim=True)
-        spread = ((x * x).mean((2, 3), keepdim=True) + 1e-5).sqrt()
-        styled: Tensor = x * ((1 + scale) / spread).to(x.dtype) + shift
+        styled: Tensor = self.norm(x, 1 + scale) + shift
         return styled
 
 
