@@ -7,13 +7,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median, quantiles
+from threading import Thread
 
 import psutil
 import typer
@@ -34,8 +35,8 @@ HEADERS = {
 
 
 class Service:
-    def __init__(self, process: psutil.Popen, port: int) -> None:
-        self.process, self.port = process, port
+    def __init__(self, process: psutil.Popen, port: int, dicom_port: int) -> None:
+        self.process, self.port, self.dicom_port = process, port, dicom_port
 
     def times(self, path: str, bodies: Iterator[bytes | None]) -> list[float]:
         """Be one client, until the bodies run out."""
@@ -49,10 +50,15 @@ class Service:
 
             return [seconds(ask, body) for body in bodies]
 
-    def crowd(self, bodies: list[bytes]) -> None:
+    def crowd(self, bodies: Iterable[bytes]) -> None:
         shared = iter(bodies)
         with ThreadPoolExecutor(CLIENTS) as pool:
             list(pool.map(self.times, ["/v1/predict"] * CLIENTS, [shared] * CLIENTS))
+
+    def is_reading(self) -> bool:
+        with closing(HTTPConnection("127.0.0.1", self.port)) as link:
+            link.request("GET", "/metrics", headers=HEADERS)
+            return b"\nlunglens_films_waiting 0" not in link.getresponse().read()
 
     def megabytes(self) -> float:
         tree = (self.process, *self.process.children(recursive=True))
@@ -63,11 +69,17 @@ class Service:
 def serving(studies: int = 0, record: str = "") -> Iterator[Service]:
     with tempfile.TemporaryDirectory() as folder:
         fill(Path(folder), studies, record)
-        command = [LUNGLENS, "serve", "--port", "0", "--data-dir", folder]
+        command = [LUNGLENS, "serve", "--port", "0", "--dicom-port", "0", "--data-dir", folder]
         environment = os.environ | {"LUNGLENS_TOKEN": "benchmark"}
-        with psutil.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as process:
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        with psutil.Popen(command, env=environment, **pipes) as process:
             try:
-                yield Service(process, int(re.findall(r":(\d+)/", process.stdout.readline())[0]))
+                said = ""
+                while "Open " not in said:
+                    said += next(process.stdout)
+                Thread(target=process.stdout.read, daemon=True).start()  # its log must not block
+                ports = (re.findall(pattern, said)[0] for pattern in (r":(\d+)/", r"port (\d+)"))
+                yield Service(process, *map(int, ports))
             finally:
                 process.terminate()
 

@@ -95,7 +95,7 @@ def over_dicom(films: Path) -> Cost:
             film.SOPInstanceUID, film.StudyInstanceUID = uid.generate_uid(), uid.generate_uid()
             assert link.send_c_store(film).Status == 0
         link.release()
-        while service.waiting():
+        while service.is_reading():
             time.sleep(0.02)
         return Cost(time.perf_counter() - start, max(sizes))
 
