@@ -1,6 +1,7 @@
 """Simulated federations, end to end, on a few real films."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import msgspec
@@ -15,7 +16,7 @@ from lunglens.evaluation.evaluate import evaluate
 from lunglens.federation.client import Client
 from lunglens.federation.cutting import cut
 from lunglens.federation.films import open_site, read_data
-from lunglens.federation.finishing import server_learner
+from lunglens.federation.finishing import server_learner, write_model
 from lunglens.federation.grids import LocalGrid
 from lunglens.federation.messages import Design, Request
 from lunglens.federation.plan import Wishes, make_plan
@@ -24,7 +25,8 @@ from lunglens.federation.server import Server
 from lunglens.federation.simulation import Setting, simulate
 from lunglens.federation.site import Site
 from lunglens.federation.weights import Weights
-from lunglens.model.folder import SHIPPED, read_spec
+from lunglens.images.geometry import WHOLE
+from lunglens.model.folder import ANATOMY, SHIPPED, read_spec
 from lunglens.training.recipe import load_recipe
 from lunglens.training.stages.classify import load_classifier
 
@@ -80,7 +82,7 @@ def server_of(plan, sites, folder, base=None):
 )
 def test_the_report_is_true_of_the_model_folder(dataset, tmp_path, recipe, changes, baselines):
     setting = Setting([dataset], 3, baselines=baselines)
-    plan = plan_for(recipe, changes, setting.site_names())
+    plan = plan_for(recipe, changes, setting.site_names(), epochs=2)
     simulate(plan, setting, tmp_path)
     results = json.loads((tmp_path / "federation.json").read_text())
     rows = {row["recipe"]: row for row in results["tables"]["clinic"]}
@@ -195,6 +197,24 @@ def test_a_bad_aggregate_is_rolled_back_and_a_stopped_server_resumes(sites_of, t
     assert not np.array_equal(starts[0], starts[1])
 
 
+def test_the_model_has_the_anatomy_graph_that_the_sites_cropped_with(tmp_path, monkeypatch):
+    older = shutil.copytree(SHIPPED, tmp_path / "older")
+    shutil.copyfile(older / "head.onnx", older / ANATOMY)
+    spec = read_spec(older)
+    plan = plan_for(changes=[f"classify.backbone={spec.recipe['classify']['backbone']}"])
+    learner = server_learner(plan, tmp_path, older)
+    assert learner.frozen == server_learner(plan, tmp_path, None).frozen
+    monkeypatch.setattr(learner, "export", lambda network: None)  # it is slow, and tested above
+    write_model(learner, design := Design(films=1), Weights(learner.network(design)).read(), spec)
+    assert (tmp_path / ANATOMY).read_bytes() == (SHIPPED / ANATOMY).read_bytes()
+
+
+def test_other_frozen_backbones_have_another_hash(tmp_path):
+    plans = [plan_for("edlnet", [*FROZEN, f"seed={seed}"]) for seed in (0, 0, 1)]
+    first, again, other = (server_learner(plan, tmp_path, None).frozen for plan in plans)
+    assert first == again != other
+
+
 def test_differential_privacy_bounds_a_patient_and_keeps_its_budget(sites_of, tmp_path):
     plan = plan_for(epsilon=4, rounds=2)
     sites = sites_of(plan)
@@ -208,9 +228,10 @@ def test_differential_privacy_bounds_a_patient_and_keeps_its_budget(sites_of, tm
     private = sites["a"]._training
     rows = private.features[0]
     families = np.array([film.family for film in sites["a"].learner.films("train")])
-    other = np.where((families == families[0])[:, None], -1e3 * rows, rows)
-    gap = np.linalg.norm(private._clipped_sum(rows, rows) - private._clipped_sum(other, other))
-    assert 0 < gap <= 2 * CLIP + 1e-6
+    for replaced in (-1e3 * rows, np.nan):
+        other = np.where((families == families[0])[:, None], replaced, rows)
+        gap = np.linalg.norm(private._clipped_sum(rows, rows) - private._clipped_sum(other, other))
+        assert 0 < gap <= 2 * CLIP + 1e-6
     draws = np.array([private._step() for _ in range(2)])
     assert not np.allclose(*draws)
 
@@ -221,6 +242,11 @@ def test_differential_privacy_bounds_a_patient_and_keeps_its_budget(sites_of, tm
     assert np.array_equal(*again)
     with pytest.raises(lunglens.LunglensError, match="budget is spent"):
         restarted.contribute(Request("train", design, 1), outcome.weights, 0)
+
+    learner = sites["a"].learner
+    learner.run.films = [replace(film, boxes=(WHOLE,)) for film in learner.run.films]
+    told = [Site(p, learner, None, tmp_path).description for p in (plan, plan.alone("a"))]
+    assert [description.has_boxes for description in told] == [False, True]
 
 
 def test_cutting_keeps_patients_whole_and_can_skew(dataset, tmp_path):

@@ -44,10 +44,13 @@ def command(*arguments):
     return done.output
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def init(out, port=None, sites=SITES, *more):
-    if port is None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+    port = port or free_port()
     settings = [part for change in TINY for part in ("--set", change)]
     plan = ["--recipe", "timm:test_resnet", "--rounds", ROUNDS, *settings, *more]
     command(
@@ -104,7 +107,8 @@ def test_sites_and_the_server_die_and_return(children, tmp_path, rg1, monkeypatc
     init(tmp_path / "foreign", port)
     for place, name in enumerate(SITES):
         ill = children["bacterial"][place::4] + children["viral"][place::4][:place]
-        class_folders(tmp_path / name, Normal=children["normal"][place::4], PNEUMONIA=ill)
+        well = {} if name == "west" else {"Normal": children["normal"][place::4]}
+        class_folders(tmp_path / name, PNEUMONIA=ill, **well)
     commands = {name: ["site", kits / "sites" / name, tmp_path / name] for name in SITES}
     commands["server"] = ["server", kits / "server", "--out", tmp_path / "model"]
     commands["west"] += ["--out", tmp_path / "own"]
@@ -140,6 +144,9 @@ def test_sites_and_the_server_die_and_return(children, tmp_path, rg1, monkeypatc
         start("north")
         wait_for("Round 3 of")
         kill("server")
+        other = ["server", tmp_path / "foreign" / "server", "--port", free_port()]
+        with pytest.raises(lunglens.LunglensError, match="other data or settings"):
+            command(*other, "--out", tmp_path / "model")
         wait_for("films to train on", at="north", times=2)
         start("server")
         for name, process in processes.items():
@@ -207,6 +214,7 @@ def test_wrong_calls_name_their_cause(tmp_path, rg1):
     refused("same name", init, kits, 9092, ("a", "b", "B"))
     refused("letters, digits", init, kits, 9092, ("a", "b", "../c"))
     refused("not HOST:PORT", init, kits, "https", SITES)
+    refused("no site can call", init, kits, 9092, SITES, "--address", "0.0.0.0:9092")
     refused("has the backbone", init, kits, 9092, SITES, "--from", "shipped")
     init(kits, 9092, ("a", "b"), "--server-sees-updates")
     assert (kits / "sites" / "a" / "key.pem").stat().st_mode & 0o077 == 0
@@ -217,3 +225,14 @@ def test_wrong_calls_name_their_cause(tmp_path, rg1):
     refused("the kit of the server", command, "site", kits / "server", films)
     refused("the kit of a", command, "server", kits / "sites" / "a", "--out", tmp_path / "model")
     refused("unknown label 'opacity'", command, "site", kits / "sites" / "a", films)
+    for kit in kits.glob("**/kit.json"):
+        kit.write_text(json.dumps(json.loads(kit.read_text()) | {"frozen": "of other weights"}))
+    refused("frozen backbones", command, "site", kits / "sites" / "a", films)
+    refused("frozen backbones", command, "server", kits / "server", "--out", tmp_path / "model")
+
+
+def test_init_gives_a_server_command_that_the_sites_can_reach(tmp_path):
+    plan = ["init", "--sites", "a,b,c", "--recipe", "timm:test_resnet", "--out"]
+    assert "only this machine reaches" in (local := command(*plan, tmp_path / "local"))
+    assert "--host" not in local
+    assert "--host 0.0.0.0" in command(*plan, tmp_path / "far", "--address", "example.org:9092")

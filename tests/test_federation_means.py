@@ -44,14 +44,12 @@ class Given(Site):
 
     def __init__(self, plan, films, part):
         self.plan, self.learner = plan, SimpleNamespace(statistic=lambda *_: part)
-        self.description = Description(
-            train={"normal": films}, val={}, has_boxes=False, ages=None, frozen=""
-        )
+        self.description = Description(train={"normal": films}, val={}, has_boxes=False, ages=None)
 
 
 def members_of(plan, parts, wrap=lambda name, client: client, server_plan=None):
     clients = {n: wrap(n, Client(Given(plan, FILMS[n], part))) for n, part in parts.items()}
-    return Members(LocalGrid(clients), server_plan or plan, "")
+    return Members(LocalGrid(clients), server_plan or plan)
 
 
 @pytest.fixture
@@ -138,6 +136,20 @@ def test_sites_hold_the_server_to_the_plan(parts, change, refusal, caplog):
         members.average(STEP, NOTHING)
     assert refusal in caplog.text
     assert members.tell(STEP, NOTHING, object, members.grid.get_node_ids()) == {}
+
+
+def test_another_name_for_the_step_does_not_skip_the_masks(parts, caplog):
+    def renaming(name, client):
+        def call(message):
+            if stage_of(message) == "collect_masked_vectors":
+                message.metadata.message_type = "train.default"
+            return client(message)
+
+        return call
+
+    with pytest.raises(LunglensError, match="no quorum"):
+        members_of(plan_for(), parts, renaming).average(STEP, NOTHING)
+    assert "asked for it unmasked" in caplog.text
 
 
 def test_a_silent_site_is_left_behind_at_the_deadline(parts, caplog):

@@ -1,14 +1,16 @@
 """`lunglens federate`"""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from lunglens.cli.options import (
     Ages,
+    Base,
     Changes,
     DataSets,
     LabelColumn,
@@ -19,10 +21,8 @@ from lunglens.cli.options import (
     listed,
     needs,
     open_data,
+    open_recipe,
 )
-
-if TYPE_CHECKING:
-    from lunglens.training.recipe import Recipe
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,9 +39,6 @@ class Method(StrEnum):
 
 
 Out = Annotated[Path, Option(metavar="DIR", help="The model folder to write, with its report.")]
-Base = Annotated[
-    str | None, Option("--from", metavar="MODEL", help="Fine-tune this model folder, or `shipped`.")
-]
 Rounds = Annotated[int | None, Option(min=1, max=10_000, help="Else one for each epoch.")]
 Epochs = Annotated[
     int | None, Option(min=1, max=10_000, help="In all the rounds together; else the recipe's.")
@@ -101,7 +98,7 @@ def simulate(
     setting = simulation.Setting(datasets, count, skew, test_share, others)
     is_open = server_sees_updates or count < LEAST_SUMMED  # here, nothing leaves the machine
     wishes = Wishes(rounds, epochs, strategy.value, mu, live_norms, is_open, epsilon)
-    loaded, start = _recipe(recipe, base, quick, changes)
+    loaded, start = open_recipe(recipe, base, quick, changes)
     classes = find_classes(datasets)
     plan = make_plan(loaded, start, classes, positive or (), setting.site_names(), wishes)
     _report(simulation.simulate(plan, setting, out, start), out)
@@ -139,37 +136,20 @@ def init(
     """Settle a federation's plan, and make its certificates and one kit a site."""
     with needs("federated"):
         from lunglens.datasets.dataset import clean
-        from lunglens.federation import kits
-        from lunglens.federation.finishing import server_learner
+        from lunglens.federation.kits import write_kits
         from lunglens.federation.plan import Wishes, make_plan
         from lunglens.federation.privacy import guarantee
         from lunglens.model.folder import read_spec
 
-    loaded, start = _recipe(recipe, base, quick, changes)
+    loaded, start = open_recipe(recipe, base, quick, changes)
     usual = read_spec(start).classes if start else ("normal", "pneumonia")
     names = tuple(sorted(set(map(clean, listed(classes, "--classes"))))) if classes else usual
-    wishes = Wishes(
-        rounds,
-        epochs,
-        strategy.value,
-        mu,
-        live_norms,
-        server_sees_updates,
-        epsilon,
-        quorum,
-        deadline,
-    )
+    wishes = Wishes(rounds, epochs, strategy.value, mu, live_norms, server_sees_updates, epsilon)
+    wishes = replace(wishes, quorum=quorum, deadline=deadline)
     plan = make_plan(loaded, start, names, positive or (), listed(sites, "--sites"), wishes)
-    if start:
-        server_learner(plan, out, start)  # checks that the recipe fits the model
-    kits.write_kits(plan, address, start, out)
+    typer.echo(write_kits(plan, address, start, out))
     if plan.epsilon:
         typer.echo(guarantee(plan))
-    typer.echo(
-        f"Start the server: lunglens federate server {out / kits.SERVER} --out MODEL\n"
-        f"Hand each site its own folder from {out / kits.SITES}, in private: it holds a key.\n"
-        "Each then runs: lunglens federate site KIT DATA"
-    )
 
 
 @app.command()
@@ -205,17 +185,6 @@ def site(
 
     run_site(kit, [open_data(path, renames, label_column, ages) for path in data], out)
     typer.echo(f"The model is in {out}" if out else "The federation has finished")
-
-
-def _recipe(
-    name: str, base: str | None, quick: bool, changes: list[str] | None
-) -> tuple["Recipe", Path | None]:
-    from lunglens.model.folder import SHIPPED
-    from lunglens.training.recipe import load_recipe
-
-    presets = ["fine_tune"] * bool(base) + ["quick"] * quick
-    start = None if base is None else SHIPPED if base == "shipped" else Path(base)
-    return load_recipe(name, presets, changes or ()), start
 
 
 def _report(results: dict[str, Any], out: Path) -> None:

@@ -12,6 +12,7 @@ from lunglens.errors import LunglensError
 
 if TYPE_CHECKING:
     from lunglens.datasets.dataset import Dataset
+    from lunglens.training.recipe import Recipe
 
 Paths = Annotated[list[str], Argument(metavar="PATH...", help="Films, or folders of them.")]
 Data = Annotated[Path, Argument(help="Class folders, or a CSV or xlsx manifest.")]
@@ -33,6 +34,9 @@ Ages = Annotated[
     str | None, Option(metavar="FROM-TO", help="Keep only patients of these ages in years, as 1-5.")
 ]
 RecipeName = Annotated[str, Option(metavar="NAME", help="A recipe's name, or its file.")]
+Base = Annotated[
+    str | None, Option("--from", metavar="MODEL", help="Fine-tune this model folder, or `shipped`.")
+]
 Quick = Annotated[bool, Option("--quick", help="A real but tiny run, to try a set-up.")]
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
@@ -59,6 +63,18 @@ def listed(text: str, option: str) -> list[str]:
     if not (names := [name for part in text.split(",") if (name := part.strip())]):
         raise LunglensError(f"{option} names nothing")
     return names
+
+
+def open_recipe(
+    name: str, base: str | None, quick: bool, changes: list[str] | None
+) -> tuple["Recipe", Path | None]:
+    """Also give the folder of the model to fine-tune, if there is one."""
+    from lunglens.model.folder import SHIPPED
+    from lunglens.training.recipe import load_recipe
+
+    presets = ["fine_tune"] * bool(base) + ["quick"] * quick
+    start = None if base is None else SHIPPED if base == "shipped" else Path(base)
+    return load_recipe(name, presets, changes or ()), start
 
 
 def open_data(

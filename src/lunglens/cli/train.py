@@ -8,6 +8,7 @@ from typer import Option
 
 from lunglens.cli.options import (
     Ages,
+    Base,
     Changes,
     DataSets,
     LabelColumn,
@@ -17,6 +18,7 @@ from lunglens.cli.options import (
     Renames,
     needs,
     open_data,
+    open_recipe,
 )
 
 
@@ -24,10 +26,7 @@ def train(
     data: DataSets,
     out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
     recipe: RecipeName = "default",
-    base: Annotated[
-        str | None,
-        Option("--from", metavar="MODEL", help="Fine-tune this model folder, or `shipped`."),
-    ] = None,
+    base: Base = None,
     quick: Quick = False,
     changes: Changes = None,
     positive: Positive = None,
@@ -37,16 +36,11 @@ def train(
 ) -> None:
     """Train a model. The same command again resumes a run that was stopped."""
     with needs("train"):
-        from lunglens.model.folder import SHIPPED
         from lunglens.training import train as training
-        from lunglens.training.recipe import load_recipe
         from lunglens.training.teamwork import is_first
 
     datasets = [open_data(path, renames, label_column, ages) for path in data]
-    presets = ["fine_tune"] * bool(base) + ["quick"] * quick
-    start = None if base is None else SHIPPED if base == "shipped" else Path(base)
-    training.train(
-        datasets, load_recipe(recipe, presets, changes or ()), out, start, positive or ()
-    )
+    loaded, start = open_recipe(recipe, base, quick, changes)
+    training.train(datasets, loaded, out, start, positive or ())
     if is_first():
         typer.echo(f"The model is in {out}")

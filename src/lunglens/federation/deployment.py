@@ -13,7 +13,8 @@ from lunglens.errors import LunglensError
 from lunglens.federation.client import Client
 from lunglens.federation.films import open_site, read_data
 from lunglens.federation.finishing import describe_model, server_learner, write_model
-from lunglens.federation.kits import BASE, read_kit
+from lunglens.federation.kits import AUTHORITY, BASE, Kit, read_kit
+from lunglens.federation.learners.learner import Learner
 from lunglens.federation.link import LinkGrid
 from lunglens.federation.messages import Request
 from lunglens.federation.node import Connection
@@ -37,9 +38,11 @@ def run_server(folder: Path, out: Path, host: str, port: int | None = None) -> J
     kit = read_kit(folder, for_server=True)
     files.check_free(out, ours=SCRATCH)
     learner = server_learner(kit.plan, out, folder / BASE if (folder / BASE).exists() else None)
+    _check_frozen(kit, learner)
     grid = LinkGrid(kit.members)
     server = Server(kit.plan, learner, grid)
-    signature = key_of(kit.plan, signature_of(learner.run, kit.plan.stages()))
+    authority = (folder / AUTHORITY).read_text()  # under other kits, sites may bring other films
+    signature = key_of(kit.plan, authority, signature_of(learner.run, kit.plan.stages()))
     with holding(out) as scratch, listening(grid, folder, host, port or kit.port):
         log.info("Listening on %s, port %d. Sites call %s", host, port or kit.port, kit.address)
         outcome = server.train(scratch / "rounds", signature)
@@ -66,6 +69,7 @@ def run_site(folder: Path, datasets: Sequence[Dataset], out: Path | None = None)
         if out:
             files.check_free(out, ours=SCRATCH)
             held.enter_context(holding(out))
+        _check_frozen(kit, server_learner(plan, state, None))
         log.info("The server sees %s", "only means" if plan.secure else "this site's own updates")
         if plan.epsilon:
             log.info("%s", guarantee(plan))
@@ -86,3 +90,11 @@ def run_site(folder: Path, datasets: Sequence[Dataset], out: Path | None = None)
         request, weights = site.finished
         if out and request.design and request.spec:
             write_model(site.learner, request.design, weights, request.spec)
+
+
+def _check_frozen(kit: Kit, learner: Learner) -> None:
+    if learner.frozen != kit.frozen:
+        raise LunglensError(
+            "the frozen backbones or the anatomy graph here are not those that `init` had. Install "
+            "the same versions of lunglens and timm, and download the backbones again"
+        )

@@ -1,6 +1,7 @@
 """The model folder that a federation leaves. It is written without a film, so it tells of none."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -21,7 +22,8 @@ TOLD = ("rounds", "epochs", "strategy", "mu", "live_norms", "secure", "epsilon")
 
 
 def server_learner(plan: Plan, out: Path, base: Path | None) -> Learner:
-    return learner_for(plan, empty_run(plan.stages(), out, base))
+    """Give one that has no films. Its anatomy graph is the shipped one, as at the sites."""
+    return learner_for(plan, replace(empty_run(plan.stages(), out, None), base=base))
 
 
 def describe_model(plan: Plan, learner: Learner, outcome: Outcome) -> files.ModelSpec:
@@ -49,10 +51,9 @@ def describe_model(plan: Plan, learner: Learner, outcome: Outcome) -> files.Mode
 
 
 def write_model(learner: Learner, design: Design, weights: Floats, spec: files.ModelSpec) -> None:
-    """Fill the folder of a learner that has no films."""
     folder, network = learner.run.folder, learner.network(design)
     Weights(network).write(weights)
     learner.export(network.eval())
-    shutil.copyfile((learner.run.base or files.SHIPPED) / files.ANATOMY, folder / files.ANATOMY)
+    shutil.copyfile(files.SHIPPED / files.ANATOMY, folder / files.ANATOMY)
     write_card(folder, spec)
     files.write_spec(folder, spec)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from flwr.supercore.primitives.asymmetric import private_key_to_bytes, public_ke
 
 from lunglens.errors import LunglensError
 from lunglens.federation.certificates import Authority, new_key
+from lunglens.federation.finishing import server_learner
 from lunglens.federation.plan import Plan
 from lunglens.model import folder as files
 
@@ -18,6 +20,7 @@ FORMAT = 1
 KIT, AUTHORITY, CERTIFICATE, KEY = "kit.json", "authority.pem", "certificate.pem", "key.pem"
 SERVER, SITES = "server", "sites"
 BASE = "base"  # the server's copy of the model that is fine-tuned
+LOOPBACK, EVERYWHERE = ("127.0.0.1", "localhost"), ("0.0.0.0", "::")
 
 
 class Kit(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -27,6 +30,8 @@ class Kit(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     host: str
     port: int
     plan: Plan
+    frozen: str
+    """A hash of the weights that do not travel, of which each party must have the same."""
     members: dict[str, str] = {}
     """The server's list of the public keys that it admits, by site."""
 
@@ -39,21 +44,32 @@ class _Version(msgspec.Struct):
     format: int
 
 
-def write_kits(plan: Plan, address: str, base: Path | None, out: Path) -> None:
-    """Write `out/server`, and `out/sites/NAME` for each site."""
+def write_kits(plan: Plan, address: str, base: Path | None, out: Path) -> str:
+    """Write `out/server`, and `out/sites/NAME` for each site. Tell what to do with them."""
     host, port = _parse(address)
     _check_names(plan.sites)
     files.check_free(out)
+    frozen = server_learner(plan, out, base).frozen  # it also checks that the recipe fits the base
+    kit_of = partial(Kit, host=host, port=port, plan=plan, frozen=frozen)
     out.mkdir(parents=True, exist_ok=True)
     authority, members = Authority(), {}
     for name in plan.sites:
-        key, kit = new_key(), Kit(site=name, host=host, port=port, plan=plan)
+        key, kit = new_key(), kit_of(site=name)
         _write(out / SITES / name, kit, key, authority.for_site(key), authority)
         members[name] = public_key_to_bytes(key.public_key()).decode()
-    key, kit = new_key(), Kit(site=None, host=host, port=port, plan=plan, members=members)
+    key, kit = new_key(), kit_of(site=None, members=members)
     _write(out / SERVER, kit, key, authority.for_server(host, key), authority)
     if base:
         shutil.copytree(base, out / SERVER / BASE)
+    is_local = host in LOOPBACK
+    reach = ", which only this machine reaches; --address gives another" * is_local
+    listen = "" if is_local else f" --host {EVERYWHERE[':' in host]}"
+    return (
+        f"Sites will call {kit.address}{reach}.\n"
+        f"Start the server: lunglens federate server {out / SERVER}{listen} --out MODEL\n"
+        f"Hand each site its own folder from {out / SITES}, in private: it holds a key.\n"
+        "Each then runs: lunglens federate site KIT DATA --out MODEL"
+    )
 
 
 def read_kit(folder: Path, for_server: bool) -> Kit:
@@ -92,6 +108,11 @@ def _write(
 def _parse(address: str) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//{address}")
+        if parts.hostname in EVERYWHERE:
+            raise LunglensError(
+                f"no site can call {parts.hostname}. Give --address the server's name, as the "
+                "sites know it; what it listens on is the server's --host"
+            )
         if parts.hostname and parts.port and parts.netloc == address and "@" not in address:
             return parts.hostname.encode("idna").decode(), parts.port
     except ValueError:

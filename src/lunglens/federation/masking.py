@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from flwr.app import Context, Message
+from flwr.app import Context, Message, MessageType
 from flwr.client.mod import secaggplus_mod
 from flwr.clientapp.typing import ClientAppCallable, Mod
 from flwr.common import bytes_to_ndarray, ndarray_to_bytes
@@ -78,7 +78,8 @@ def masking_mods(plan: Plan, films: int) -> list[Mod]:
 
     def guard(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
         asked: Any = message.content.config_records.get(RECORD_KEY_CONFIGS)
-        _check(asked, plan, films)
+        # Flower's mod does not mask under another name for the same step, such as `train.default`.
+        _check(asked if message.metadata.message_type == MessageType.TRAIN else None, plan, films)
         reply = call_next(message, context)
         told: Any = reply.content.config_records[RECORD_KEY_CONFIGS]
         if masked := told.get(Key.MASKED_PARAMETERS):  # Flower sends 8 bytes where 4 will do

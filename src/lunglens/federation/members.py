@@ -30,10 +30,9 @@ Result = TypeVar("Result")
 
 
 class Members:
-    def __init__(self, grid: SiteGrid, plan: Plan, frozen: str) -> None:
-        self.grid, self.plan, self.frozen = grid, plan, frozen
+    def __init__(self, grid: SiteGrid, plan: Plan) -> None:
+        self.grid, self.plan = grid, plan
         self.known: dict[str, Description] = {}
-        self._unfit: set[str] = set()
 
     def wait_for(self, count: int, seconds: float) -> list[int]:
         """Give the nodes that can take part, once there are that many or the time is up."""
@@ -126,13 +125,8 @@ class Members:
     def _present(self) -> list[int]:
         """A site may first appear in any round."""
         names, nodes = self.grid.names, sorted(self.grid.get_node_ids())
-        if new := [node for node in nodes if names[node] not in {*self.known, *self._unfit}]:
-            for name, site in self.tell(Request("describe"), NOTHING, Description, new).items():
-                if site.frozen == self.frozen:
-                    self.known[name] = site
-                else:
-                    log.warning("Leaving out %s: its frozen backbones have other weights", name)
-                    self._unfit.add(name)
+        if new := [node for node in nodes if names[node] not in self.known]:
+            self.known.update(self.tell(Request("describe"), NOTHING, Description, new))
         return [node for node in nodes if names[node] in self.known]
 
     def _exchange(self, contents: dict[int, RecordDict], kind: str) -> dict[int, RecordDict]:

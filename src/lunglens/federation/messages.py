@@ -64,8 +64,6 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     val: dict[str, int]
     has_boxes: bool
     ages: tuple[float, float] | None
-    frozen: str
-    """A hash of its frozen backbones, which do not travel."""
 
     @property
     def films(self) -> int:

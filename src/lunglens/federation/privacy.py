@@ -96,6 +96,7 @@ class PrivateTraining:
         step = -min(RATE / len(rows), MOST_NOISE / self.deviation) * gradient
         slopes = step[:, :-1] / spread
         update = np.append(slopes, BIAS_INPUT * step[:, -1] - slopes @ centre).astype(np.float32)
+        update[~np.isfinite(update)] = 0  # the ledger could not hold it
         return np.asarray(update / max(2 * np.abs(update).max() / LIMITS["train"], 1))
 
     def _clipped_sum(self, rows: Floats, standard: Floats) -> Floats:
@@ -112,6 +113,8 @@ class PrivateTraining:
         gradients = np.zeros((len(patients), errors.shape[1], inputs.shape[1]))
         balanced = errors * (counts[counts > 0].min() / counts[labels])[:, None]
         np.add.at(gradients, patient, balanced[:, :, None] * inputs[:, None])
+        # Weights can be built to overflow on one patient, whom a failed round would give away.
+        gradients[~np.isfinite(gradients).all((1, 2))] = 0
         lengths = np.linalg.norm(gradients, axis=(1, 2), keepdims=True)
         return np.asarray((gradients / np.maximum(lengths / CLIP, 1)).sum(0))
 

@@ -44,7 +44,7 @@ class Outcome:
 class Server:
     def __init__(self, plan: Plan, learner: Learner, grid: SiteGrid) -> None:
         self.plan, self.learner, self.grid = plan, learner, grid
-        self.members = Members(grid, plan, learner.frozen)
+        self.members = Members(grid, plan)
 
     def train(self, checkpoint: Path, signature: str) -> Outcome:
         """Run the rounds that `checkpoint` lacks, and calibrate the best."""
@@ -82,7 +82,7 @@ class Server:
                 raise LunglensError(f"the sites lack films of {name!r} to train and validate on")
         return self.learner.design(
             films=round(sum(site.films for site in sites) / len(sites)),
-            maps_opacity=any(site.has_boxes for site in sites) and not self.plan.epsilon,
+            maps_opacity=any(site.has_boxes for site in sites),
             average=lambda step, vector: self.members.average(Request(step), vector)[0],
         )
 

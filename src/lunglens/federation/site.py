@@ -31,9 +31,9 @@ class Site:
         self.description = Description(
             train={name: train[name] for name in plan.classes},
             val={name: val[name] for name in plan.classes},
-            has_boxes=any(film.boxes for film in learner.films("train")),
+            # Under differential privacy no opacity map is trained, and no noise would cover this.
+            has_boxes=not plan.epsilon and any(film.boxes for film in learner.films("train")),
             ages=ages,
-            frozen=learner.frozen,
         )
         self.finished: tuple[Request, Floats] | None = None
         """The server's last word: the model."""

@@ -115,8 +115,7 @@ class HingeHead(Learner):
 
     @property
     def frozen(self) -> str:
-        identities = self.run.branch_graphs or {b: key for b, (_, key) in self._backbones.items()}
-        return key_of(identities)
+        return key_of(super().frozen, [key for _, key in self._backbones.values()])
 
     def export(self, network: nn.Module) -> None:
         graphs, maps, images, run = {}, {}, self.noise(), self.run

@@ -12,6 +12,7 @@ from lunglens.arrays import Floats
 from lunglens.errors import LunglensError
 from lunglens.federation.messages import Design, Step
 from lunglens.federation.plan import Plan
+from lunglens.training.cache import key_of
 from lunglens.training.films import Film
 from lunglens.training.loop import Lessons, Schedule
 from lunglens.training.run import Run
@@ -85,7 +86,7 @@ class Learner(ABC):
     @property
     def frozen(self) -> str:
         """A hash of the weights that every party must have of its own."""
-        return ""
+        return key_of(self.run.preprocessor.digests)
 
     def noise(self) -> Tensor:
         """Give images to export with, since the server has no film."""
