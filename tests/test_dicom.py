@@ -193,7 +193,7 @@ def test_reduced_decoding_shows_the_same_film(chest, tmp_path, signed, rows):
 )
 def test_reducing_agrees_with_pillow(values, factor):
     expected = np.asarray(Image.fromarray(values.astype("f")).reduce(factor))
-    assert np.abs(tones.reduce(values, factor) - expected).max() <= 1.01
+    assert np.abs(tones.reduce(values, factor) - expected).max() <= 0.51
 
 
 def test_padding_survives_a_reduction(chest):

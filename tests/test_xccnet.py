@@ -21,7 +21,7 @@ from lunglens.training.compare import expand_studies
 from lunglens.training.recipe import load_recipe
 from lunglens.training.ribs.pairs import read_pairs
 from lunglens.training.stages.classifying import read_weights
-from lunglens.training.synthesis.stylegan import StyleGAN
+from lunglens.training.synthesis.stylegan import Players
 from lunglens.training.train import train
 
 PAPER = load_recipe("xccnet+paper").stages
@@ -75,11 +75,11 @@ def test_the_suppressor_learns_at_the_paper_s_size():
 
 def test_the_gan_steps_at_the_paper_s_size():
     stage = PAPER["synthesize"]
-    gan = StyleGAN(stage.size, stage.width, 2, stage.mapping_layers)
+    gan = Players(stage.size, stage.width, 2, stage.mapping_layers)
     gan(torch.randn(2, 1, 256, 256), torch.tensor([0, 1]), step=1).backward()
     for player in (gan.generator, gan.discriminator):
         assert all(weights.grad.isfinite().all() for weights in player.parameters())
-    assert gan.sample([1], seed=0).shape == (1, 256, 256)
+    assert gan.average(torch.randn(1, 128), torch.tensor([1])).shape == (1, 1, 256, 256)
 
 
 def test_the_contrastive_loss_follows_its_equations():

@@ -18,14 +18,18 @@ def reduce(values: Array, factor: int) -> Array:
     """Average whole numbers of up to 16 bits in squares; those at the edges may be smaller."""
     if factor == 1:
         return values
-    for _ in range(2):
-        whole = len(values) - len(values) % factor
-        sums = values[:whole].reshape(-1, factor, values.shape[1]).sum(1, dtype=np.int32)
-        means = (sums + factor // 2) // factor
-        if whole < len(values):
-            means = np.vstack((means, values[whole:].mean(0).round()))
-        values = means.T.astype(values.dtype, order="C")
-    return values
+    sums = _sum_rows(_sum_rows(values, factor).T, factor).T
+    rows, columns = (_sum_rows(np.ones((side, 1), np.int32), factor) for side in values.shape)
+    counts = rows * columns.T
+    return np.asarray((sums + counts // 2) // counts, values.dtype, order="C")
+
+
+def _sum_rows(values: Array, factor: int) -> Array:
+    sums: Array = values[::factor].astype(np.int32 if factor <= 128 else np.int64)
+    for offset in range(1, factor):
+        part = values[offset::factor]
+        sums[: len(part)] += part
+    return sums
 
 
 def used_range(values: Array) -> tuple[float, float]:

@@ -68,8 +68,10 @@ class Synthesize(Stage, frozen=True, kw_only=True):
             return msgspec.json.encode(made)
 
         listing = run.cached(key_of("harvest", self._key(run), wanted), gather)
+        if not (listed := msgspec.json.decode(listing)):
+            log.warning("No synthetic film is usable: the generator needs more films or epochs")
         identity = Identity(fingerprint=b"", synthetic=True)
-        for label, key in msgspec.json.decode(listing):
+        for label, key in listed:
             run.films.append(Film(Sample(Path("synthetic"), label), 0, key, identity, None, ()))
 
     def trained(self, run: Run, sheets: Path) -> Gan[Any]:

@@ -7,7 +7,6 @@ from itertools import compress
 from typing import Any
 
 from lunglens.arrays import Pixels
-from lunglens.errors import LunglensError
 from lunglens.images.views import View
 from lunglens.model.anatomy import find_anatomy
 from lunglens.parallel import stream_map
@@ -54,8 +53,6 @@ class Harvest:
                 self.kept[label] += 1
                 self.nearest_film = max(self.nearest_film, whole)
                 yield label, pixels
-        if self.drawn and not self.kept:
-            raise LunglensError(f"the generator needs more films or more epochs. {self}")
 
     def _is_chest(self, pixels: Pixels) -> bool:
         return not find_anatomy(self.run.preprocessor.anatomy, View(pixels)).refusal

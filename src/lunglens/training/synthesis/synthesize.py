@@ -44,6 +44,8 @@ def synthesize(
             name = f"images/{safe_name(label)}/synthetic-{len(rows) + 1:06}.png"
             save_png(Image.fromarray(pixels), out / name, synthetic=True)
             rows.append((name, csv_cell(label), "train", "true"))
+        if not rows:
+            raise LunglensError(f"the generator needs more films or more epochs. {harvest}")
         yardstick = Yardstick(run, gan.side)
         report = {
             "format": FORMAT,
