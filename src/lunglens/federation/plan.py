@@ -71,7 +71,7 @@ class Wishes:
     epochs: int | None = None
     strategy: Strategy = "fedavg"
     mu: float = 0.01
-    live_norms: float = 0.5
+    live_norms: float = 0.8
     server_sees_updates: bool = False
     epsilon: float | None = None
     quorum: int | None = None
