@@ -21,7 +21,7 @@ from lunglens.cli import (
     train,
 )
 from lunglens.errors import LunglensError
-from lunglens.memory import reuse_large_blocks
+from lunglens.memory import BATCHES, FILMS, reuse_large_blocks
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -55,15 +55,17 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _lunglens(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Read chest X-rays for pneumonia. Research software, not a cleared medical device."""
+    trains = context.invoked_subcommand in ("train", "compare", "synthesize", "federate")
+    reuse_large_blocks(BATCHES if trains else FILMS)
 
 
 def main() -> None:
-    reuse_large_blocks()
     log = logging.getLogger("lunglens")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
