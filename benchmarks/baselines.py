@@ -24,7 +24,7 @@ def explain(paths: list[str]) -> None:
     with GradCAM(peer.network, [peer.network.features[-2]]) as cam:
         for path in paths:
             film = xrv.utils.load_image(path)
-            heat = cam(torch.from_numpy(peer.resize(peer.crop(film)))[None])[0]
+            heat = cam(torch.from_numpy(peer.resize(peer.crop(film)))[None], None)[0]
             grey = (film[0, ..., None] + 1024) / 2048
             _save(show_cam_on_image(grey, transform.resize(heat, film.shape[1:])))
 
