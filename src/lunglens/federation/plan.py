@@ -11,7 +11,7 @@ from lunglens.datasets.classes import find_positive
 from lunglens.errors import LunglensError
 from lunglens.training.recipe import Recipe, Settings
 from lunglens.training.stages import STAGES
-from lunglens.training.train import check_base
+from lunglens.training.train import check_base, inherited_positive
 
 LEAST_SUMMED = 3  # of two, each could subtract its own update from the sum
 MOST_SITES = 100
@@ -86,9 +86,9 @@ def make_plan(
     sites: Sequence[str],
     wishes: Wishes,
 ) -> Plan:
-    earlier = check_base(recipe, base) if base else None
-    if earlier and not positive and set(earlier.classes) == set(classes):
-        positive = earlier.positive
+    if base:
+        earlier = check_base(recipe, base)
+        positive = positive or inherited_positive(earlier, classes)
     table, count, secure = _federated(recipe), len(sites), not wishes.server_sees_updates
     if not 2 <= count <= MOST_SITES:
         raise LunglensError(f"a federation has from 2 to {MOST_SITES} sites, not {count}")

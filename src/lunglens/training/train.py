@@ -28,8 +28,7 @@ def train(
     """Leave a model folder at `out`. The same call again resumes a run that was stopped."""
     if base:
         earlier = check_base(recipe, base)
-        if not positive and set(earlier.classes) == set(find_classes(datasets)):
-            positive = earlier.positive
+        positive = positive or inherited_positive(earlier, find_classes(datasets))
     with own_folder(out) as folder, start(datasets, recipe, folder, base, positive) as run:
         seen = {files.TRAINED_ON: run.real("train"), files.CALIBRATED_ON: run.real("val")}
         for name, stage in recipe.stages.items():
@@ -52,6 +51,11 @@ def check_base(recipe: Recipe, base: Path) -> files.ModelSpec:
         )
     recipe.stages[recipe.classifier].check_base()
     return earlier
+
+
+def inherited_positive(earlier: files.ModelSpec, classes: Sequence[str]) -> tuple[str, ...]:
+    """A fine-tuned model keeps the earlier one's positive classes, if it has the same classes."""
+    return earlier.positive if set(earlier.classes) == set(classes) else ()
 
 
 def _record_seen(run: Run, seen: dict[str, list[Film]], datasets: Sequence[Dataset]) -> None:
