@@ -194,12 +194,16 @@ def test_the_running_mean_lags_behind_the_weights(tmp_path):
 
 def test_a_pupil_follows_its_teacher_over_the_label():
     pupil, labels = torch.nn.Parameter(torch.zeros(1, 2)), torch.zeros(4, dtype=torch.long)
-    run = SimpleNamespace(teachers=[lambda _: (torch.tensor([[0.0, 6.0]] * 4), None)], split=list)
+    opacity, taught = torch.nn.Parameter(torch.zeros(4, 1, 2, 2)), torch.full((4, 1, 6, 6), -9.0)
+    taught[..., :3] = 9  # the left half is opaque
+    run = SimpleNamespace(teachers=[lambda _: (torch.tensor([[0.0, 6.0]] * 4), taught)], split=list)
     task = Distillation(run, balance=True, augmented=True, label_smoothing=0)
     batch = {"image": torch.randn(4, 1, 8, 8), "label": labels}
-    for step in (0, 1):
-        loss = task.loss(lambda _: (pupil.expand(4, 2), None), batch, Position(step=step))
-        assert torch.autograd.grad(loss, pupil)[0][0, 1] < 0
+    batch |= {"opacity": torch.zeros(4, 1, 4, 4), "unboxed": torch.ones(4, dtype=torch.bool)}
+    task.loss(lambda _: (pupil.expand(4, 2), opacity), batch, Position()).backward()
+    assert pupil.grad[0, 1] < 0
+    assert (opacity.grad[..., 0] < 0).all()
+    assert (opacity.grad[..., 1] > 0).all()
 
 
 def test_distilling_leaves_only_the_small_network(folder, tmp_path):

@@ -6,27 +6,39 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lunglens.training.classification import Classification
+from lunglens.training.classification import OPACITY_WEIGHT, Classification
 from lunglens.training.loop import Batch, Position
 
 TEMPERATURE = 2.0
-TRUST = 0.8  # the teachers' share beside the label's; it also softens labels that they doubt
+TRUST = 0.7  # the teachers' share beside the labels'; it also softens labels that they doubt
 
 
 @dataclass
 class Distillation(Classification):
     def loss(self, network: nn.Module, batch: Batch, position: Position) -> Tensor:
-        """Every other batch is blended with itself reversed, where only the teachers know."""
-        images, is_blended = batch["image"], position.step % 2 == 1
-        if is_blended:
-            images = images.lerp(images.flip(0), torch.rand_like(images[:, :1, :1, :1]) / 2)
-            images = images / images.std((1, 2, 3), keepdim=True).clamp(min=1e-3)
+        """The second half of a batch is blended with the first, where only the teachers know."""
+        half = (len(batch["image"]) + 1) // 2
+        plain = {name: values[:half] for name, values in batch.items()}
+        images = torch.cat((plain["image"], _blend(batch["image"][half:], plain["image"])))
         with torch.no_grad():
-            taught = torch.stack([teacher(images)[0].float() for teacher in self.run.teachers])
+            answers, maps = zip(*(teacher(images) for teacher in self.run.teachers), strict=True)
         logits, opacity = network(images)
-        softened = (taught.mean(0) / TEMPERATURE).softmax(1)
-        imitation = TEMPERATURE**2 * F.cross_entropy(logits / TEMPERATURE, softened)
-        if is_blended:
-            return imitation
-        labelled = (1 - TRUST) * self.label_loss(logits, batch)
-        return TRUST * imitation + labelled + self.opacity_loss(opacity, batch)
+        softened = (torch.stack(answers).float().mean(0) / TEMPERATURE).softmax(1)
+        taught = TEMPERATURE**2 * F.cross_entropy(logits / TEMPERATURE, softened)
+        labelled = self.label_loss(logits[:half], plain)
+        if opacity is not None:
+            taught = taught + OPACITY_WEIGHT * _map_loss(opacity.float(), maps)
+            labelled = labelled + self.opacity_loss(opacity[:half], plain)
+        return torch.lerp(labelled, taught, TRUST)
+
+
+def _blend(images: Tensor, others: Tensor) -> Tensor:
+    blend = images.lerp(others[: len(images)], torch.rand_like(images[:, :1, :1, :1]) / 2)
+    return blend / blend.std((1, 2, 3), keepdim=True).clamp(min=1e-3)
+
+
+def _map_loss(logits: Tensor, taught: tuple[Tensor, ...]) -> Tensor:
+    """This teaches where the opacity lies in films that have no boxes, too."""
+    grid = logits.shape[2:]
+    maps = torch.stack([F.interpolate(one.float(), grid, mode="bilinear") for one in taught])
+    return F.binary_cross_entropy_with_logits(logits, maps.mean(0).sigmoid())

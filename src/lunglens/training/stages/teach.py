@@ -8,6 +8,7 @@ import torch
 from accelerate import PartialState
 from msgspec import Meta
 from safetensors.torch import load, save
+from timm.layers import Attention
 from torch import nn
 
 from lunglens.model.preprocessing import Side
@@ -27,9 +28,9 @@ class Teach(Stage, frozen=True, kw_only=True):
     pretrained: bool = True
     size: Side = 160
     """Of the crop, which should be the classifier's."""
-    enlarged: Side = 224
+    enlarged: Side = 168
     """The size at which the teachers look at that crop."""
-    schedule: Schedule = Schedule(epochs=12, batch_size=64, learning_rate=4e-4, average=0.1)
+    schedule: Schedule = Schedule(epochs=6, learning_rate=3e-4, average=0.1)
 
     def check(self) -> None:
         for name in self.backbones:
@@ -44,6 +45,7 @@ class Teach(Stage, frozen=True, kw_only=True):
             has_boxes = any(film.boxes for film in run.split("train"))
             backbone = Enlarged(backbone, self.enlarged)
             teacher = Classifier(backbone, channels, len(run.classes), has_boxes)
+            _unfuse_attention_on_cpu(teacher)
             settings = (name, self.pretrained, self.enlarged, self.schedule, run.seed, run.positive)
             key = key_of("teacher", settings, run.preprocessing_key, films)
             train = partial(self._train, run, teacher, backbone)
@@ -57,3 +59,10 @@ class Teach(Stage, frozen=True, kw_only=True):
         is_delicate = not any(isinstance(part, nn.BatchNorm2d) for part in backbone.modules())
         fit(teacher, task, self.schedule, checkpoint, gentle=backbone if is_delicate else None)
         return save(teacher.state_dict())
+
+
+def _unfuse_attention_on_cpu(network: nn.Module) -> None:
+    """PyTorch's fused kernel is there several times slower than the plain products."""
+    for part in network.modules():
+        if isinstance(part, Attention) and PartialState().device.type == "cpu":
+            part.fused_attn = False  # type: ignore[misc]
