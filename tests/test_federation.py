@@ -19,12 +19,13 @@ from lunglens.federation.films import open_site, read_data
 from lunglens.federation.finishing import server_learner, write_model
 from lunglens.federation.grids import LocalGrid
 from lunglens.federation.messages import Design, Request
-from lunglens.federation.plan import Wishes, make_plan
+from lunglens.federation.plan import make_plan
 from lunglens.federation.privacy import CLIP
 from lunglens.federation.server import Server
 from lunglens.federation.simulation import Setting, simulate
 from lunglens.federation.site import Site
 from lunglens.federation.weights import Weights
+from lunglens.federation.wishes import Wishes
 from lunglens.images.geometry import WHOLE
 from lunglens.model.folder import ANATOMY, SHIPPED, read_spec
 from lunglens.training.recipe import load_recipe

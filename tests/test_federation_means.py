@@ -23,10 +23,11 @@ from lunglens.federation.client import Client, failure
 from lunglens.federation.grids import LocalGrid
 from lunglens.federation.members import Members
 from lunglens.federation.messages import LIMITS, NOTHING, Description, Request
-from lunglens.federation.plan import Wishes, make_plan
+from lunglens.federation.plan import make_plan
 from lunglens.federation.privacy import DELTA, noise_multiplier
 from lunglens.federation.site import Site
 from lunglens.federation.weights import Weights
+from lunglens.federation.wishes import Wishes
 from lunglens.training.recipe import load_recipe
 
 FILMS = {"a": 12_000, "b": 3_000, "c": 40, "d": 700}  # Flower's default clips weights above 1,000

@@ -23,6 +23,7 @@ from lunglens.cli.options import (
     open_data,
     open_recipe,
 )
+from lunglens.federation.wishes import Wishes
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -75,8 +76,8 @@ def simulate(
     rounds: Rounds = None,
     epochs: Epochs = None,
     strategy: Strategy = Method.fedavg,
-    mu: Mu = 0.01,
-    live_norms: LiveNorms = 0.8,
+    mu: Mu = Wishes.mu,
+    live_norms: LiveNorms = Wishes.live_norms,
     server_sees_updates: SeesUpdates = False,
     epsilon: Epsilon = None,
     quick: Quick = False,
@@ -90,7 +91,7 @@ def simulate(
     with needs("federated"):
         from lunglens.datasets.classes import find_classes
         from lunglens.federation import simulation
-        from lunglens.federation.plan import LEAST_SUMMED, Wishes, make_plan
+        from lunglens.federation.plan import LEAST_SUMMED, make_plan
 
     datasets = [open_data(path, renames, label_column, ages) for path in data]
     count = sites or (len(data) if len(data) > 1 else PAPER_SITES)
@@ -119,14 +120,14 @@ def init(
     ] = None,
     deadline: Annotated[
         float, Option(min=1, max=43_200, metavar="SECONDS", help="For each step of a round.")
-    ] = 3600,
+    ] = Wishes.deadline,
     recipe: RecipeName = "default",
     base: Base = None,
     rounds: Rounds = None,
     epochs: Epochs = None,
     strategy: Strategy = Method.fedavg,
-    mu: Mu = 0.01,
-    live_norms: LiveNorms = 0.8,
+    mu: Mu = Wishes.mu,
+    live_norms: LiveNorms = Wishes.live_norms,
     server_sees_updates: SeesUpdates = False,
     epsilon: Epsilon = None,
     quick: Quick = False,
@@ -137,7 +138,7 @@ def init(
     with needs("federated"):
         from lunglens.datasets.dataset import clean
         from lunglens.federation.kits import write_kits
-        from lunglens.federation.plan import Wishes, make_plan
+        from lunglens.federation.plan import make_plan
         from lunglens.federation.privacy import guarantee
         from lunglens.model.folder import read_spec
 

@@ -14,11 +14,19 @@ if TYPE_CHECKING:
     from lunglens.datasets.dataset import Dataset
     from lunglens.training.recipe import Recipe
 
+
+def _folder(name: str) -> Path:
+    from lunglens.model.folder import SHIPPED
+
+    return SHIPPED if name == "shipped" else Path(name)
+
+
 Paths = Annotated[list[str], Argument(metavar="PATH...", help="Films, or folders of them.")]
 Data = Annotated[Path, Argument(help="Class folders, or a CSV or xlsx manifest.")]
 DataSets = Annotated[list[Path], Argument(help="Data sets: class folders, or manifests.")]
 ModelFolder = Annotated[
-    Path | None, Option("--model", metavar="DIR", help="A model folder; else the shipped model.")
+    Path | None,
+    Option("--model", metavar="DIR", parser=_folder, help="A model folder; else the shipped one."),
 ]
 Renames = Annotated[
     list[str] | None, Option("--map", metavar="LABEL=CLASS", help="Rename a label. Repeatable.")
@@ -69,12 +77,10 @@ def open_recipe(
     name: str, base: str | None, quick: bool, changes: list[str] | None
 ) -> tuple["Recipe", Path | None]:
     """Also give the folder of the model to fine-tune, if there is one."""
-    from lunglens.model.folder import SHIPPED
     from lunglens.training.recipe import load_recipe
 
     presets = ["fine_tune"] * bool(base) + ["quick"] * quick
-    start = None if base is None else SHIPPED if base == "shipped" else Path(base)
-    return load_recipe(name, presets, changes or ()), start
+    return load_recipe(name, presets, changes or ()), _folder(base) if base else None
 
 
 def open_data(

@@ -39,6 +39,12 @@ def state_splits(
     return [replace(sample, split=given.get(i, sample.split)) for i, sample in enumerate(samples)]
 
 
+def resplit(samples: Sequence[Sample], seed: int, test_share: float) -> list[Sample]:
+    """Cut that share for test and a tenth for validation, whatever splits the data states."""
+    unstated = [replace(sample, split=None) for sample in samples]
+    return state_splits(unstated, seed, HeldOut(0.1, test_share))
+
+
 def _identify(sample: Sample) -> Identity | None:
     try:
         return Identity.from_film(decode(sample.path))

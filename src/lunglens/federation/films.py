@@ -7,14 +7,14 @@ from pathlib import Path
 
 from lunglens.datasets.classes import check_labels
 from lunglens.datasets.dataset import SPLITS, Dataset
-from lunglens.datasets.splits import HeldOut, state_splits
+from lunglens.datasets.splits import resplit
+from lunglens.datasets.trials import thin
 from lunglens.errors import LunglensError
 from lunglens.federation.learners import learner_for
 from lunglens.federation.plan import Plan
 from lunglens.federation.site import Site
-from lunglens.training.compare import QUICK_TEST, RESPLIT_VALIDATION
 from lunglens.training.run import Run
-from lunglens.training.starting import empty_run, read_films, thin
+from lunglens.training.starting import empty_run, read_films
 from lunglens.training.train import validated_ages
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,9 @@ def read_data(
         check_labels(dataset, plan.classes)
     if most:
         log.warning("This is a trial on a few films; report no figure from its model")
-        datasets = [_few(dataset, most, seed) for dataset in datasets]
+        datasets = [thin(dataset, most, seed) for dataset in datasets]
     if test_share:
-        datasets = [_resplit(dataset, test_share, seed) for dataset in datasets]
+        datasets = [replace(d, samples=resplit(d.samples, seed, test_share)) for d in datasets]
     run = replace(empty_run(recipe, out, None), classes=plan.classes, positive=plan.positive)
     run.films = read_films(run, datasets, SPLITS)
     return run
@@ -46,15 +46,3 @@ def open_site(name: str, plan: Plan, run: Run, datasets: Sequence[Dataset]) -> S
         raise LunglensError(f"{name} has too few patients to train and validate on")
     run.scratch.mkdir(parents=True, exist_ok=True)
     return Site(plan, learner_for(plan, run), validated_ages(run, datasets), run.scratch / "spent")
-
-
-def _few(dataset: Dataset, most: int, seed: int) -> Dataset:
-    tests = [sample for sample in dataset.samples if sample.split == "test"]
-    few = tests[:: len(tests) // QUICK_TEST + 1]
-    return replace(dataset, samples=thin(dataset, most, seed).samples + few)
-
-
-def _resplit(dataset: Dataset, test_share: float, seed: int) -> Dataset:
-    samples = [replace(sample, split=None) for sample in dataset.samples]
-    held_out = HeldOut(RESPLIT_VALIDATION, test_share)
-    return replace(dataset, samples=state_splits(samples, seed, held_out))

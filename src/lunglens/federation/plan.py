@@ -1,14 +1,14 @@
 """What a federation agrees on before it starts. Each site holds the server to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from lunglens.datasets.classes import find_positive
 from lunglens.errors import LunglensError
+from lunglens.federation.wishes import Strategy, Wishes
 from lunglens.training.recipe import Recipe, Settings
 from lunglens.training.stages import STAGES
 from lunglens.training.train import check_base, inherited_positive
@@ -17,8 +17,6 @@ LEAST_SUMMED = 3  # of two, each could subtract its own update from the sum
 MOST_SITES = 100
 HEAD_EPOCHS = 30  # for EDLNet's head, whose stage has no schedule
 SHARED_STAGES = ("synthesize", "enhance", "segment", "classify", "extract", "edlnet", "calibrate")
-
-Strategy = Literal["fedavg", "fedprox"]
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -61,21 +59,6 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
             quorum=1,
             epsilon=None,
         )
-
-
-@dataclass(frozen=True, slots=True)
-class Wishes:
-    """What a user may ask of a plan; None takes the default."""
-
-    rounds: int | None = None
-    epochs: int | None = None
-    strategy: Strategy = "fedavg"
-    mu: float = 0.01
-    live_norms: float = 0.8
-    server_sees_updates: bool = False
-    epsilon: float | None = None
-    quorum: int | None = None
-    deadline: float = 3600.0
 
 
 def make_plan(

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from lunglens.datasets.classes import check_labels, find_classes, find_positive
 from lunglens.datasets.dataset import Dataset, Sample
-from lunglens.datasets.splits import HELD_OUT, HeldOut, state_splits
+from lunglens.datasets.splits import resplit, state_splits
+from lunglens.datasets.trials import few_tests, thin
 from lunglens.errors import LunglensError
 from lunglens.evaluation.comparison import Answers
 from lunglens.evaluation.evaluate import evaluate
@@ -21,15 +22,12 @@ from lunglens.training.branches import CachedBranches
 from lunglens.training.cache import Arrays, Cache, key_of
 from lunglens.training.films import file_digest
 from lunglens.training.recipe import Recipe
-from lunglens.training.starting import thin
 from lunglens.training.train import train
 
 log = logging.getLogger(__name__)
 
 STUDIES = Path(__file__).parent / "studies.toml"
 SPLIT_FILE = "split.csv"
-RESPLIT_VALIDATION = 0.1
-QUICK_TEST = 64  # films
 
 
 def expand_studies(names: Sequence[str]) -> list[str]:
@@ -50,7 +48,7 @@ class Contest:
     others: Sequence[Dataset] = ()
     """Tested on as well, and never trained on."""
     test_share: float | None = None
-    """Cut this share for test and a tenth for validation, whatever splits the data states."""
+    """Split anew, with this share for test."""
     positive: Sequence[str] = ()
 
 
@@ -88,14 +86,10 @@ def compare(
 
 def _split(contest: Contest, seed: int, most: int | None) -> Dataset:
     """State every film's split, so that no recipe cuts its own."""
-    dataset = contest.dataset
+    dataset = thin(contest.dataset, most, seed) if most else contest.dataset
     if contest.test_share:
-        dataset = replace(dataset, samples=[replace(s, split=None) for s in dataset.samples])
-    if most:
-        tests = [sample for sample in dataset.samples if sample.split == "test"]
-        dataset = replace(dataset, samples=thin(dataset, most, seed).samples + tests)
-    held_out = HeldOut(RESPLIT_VALIDATION, contest.test_share) if contest.test_share else HELD_OUT
-    return replace(dataset, samples=state_splits(dataset.samples, seed, held_out))
+        return replace(dataset, samples=resplit(dataset.samples, seed, contest.test_share))
+    return replace(dataset, samples=state_splits(dataset.samples, seed))
 
 
 def _test_part(dataset: Dataset, most: int | None) -> Dataset:
@@ -103,7 +97,7 @@ def _test_part(dataset: Dataset, most: int | None) -> Dataset:
     samples = [s for s in dataset.samples if s.split == "test" or not has_splits]
     if not samples:
         raise LunglensError(f"{dataset.name} has no test split; state one, or use --resplit")
-    return replace(dataset, samples=samples[:: -(-len(samples) // QUICK_TEST) if most else 1])
+    return replace(dataset, samples=few_tests(samples) if most else samples)
 
 
 def _record_split(dataset: Dataset, path: Path) -> None:

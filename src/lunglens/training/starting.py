@@ -1,9 +1,8 @@
 """Starting a run: its films, and its hold on the output folder."""
 
 import logging
-import random
 import shutil
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from lunglens.datasets.classes import find_classes, find_positive
 from lunglens.datasets.dataset import Dataset, Split
+from lunglens.datasets.trials import thin
 from lunglens.errors import LunglensError
 from lunglens.files import replacing
 from lunglens.model import folder as files
@@ -78,18 +78,6 @@ def empty_run(recipe: Recipe, out: Path, base: Path | None) -> Run:
 def read_films(run: Run, datasets: Sequence[Dataset], splits: Sequence[Split]) -> list[Film]:
     films = take_in(datasets, run.preprocessor.settings, run.cache, run.seed, splits)
     return _suitable(films, run.preprocessor, run.cache)
-
-
-def thin(dataset: Dataset, most: int, seed: int) -> Dataset:
-    """Keep as many films of each class, and none of a patient who is stated to be for testing."""
-    tested = {sample.patient for sample in dataset.samples if sample.split == "test"} - {None}
-    by_label = defaultdict(list)
-    for sample in dataset.samples:
-        if sample.split != "test" and sample.patient not in tested:
-            by_label[sample.label].append(sample)
-    rng, each = random.Random(seed), most // max(len(by_label), 1)
-    kept = [s for group in by_label.values() for s in rng.sample(group, min(each, len(group)))]
-    return replace(dataset, samples=kept)
 
 
 def used(run: Run, datasets: Sequence[Dataset], split: Split) -> tuple[files.DataUsed, ...]:

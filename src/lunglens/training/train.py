@@ -70,14 +70,17 @@ def _record_seen(run: Run, seen: dict[str, list[Film]], datasets: Sequence[Datas
 def _finish(run: Run, recipe: Recipe, datasets: Sequence[Dataset]) -> None:
     shutil.copyfile((run.base or files.SHIPPED) / files.ANATOMY, run.folder / files.ANATOMY)
     earlier = files.read_spec(run.base) if run.base else None
-    ages = validated_ages(run, datasets)
+    ages, before = validated_ages(run, datasets), earlier.trained_on if earlier else ()
     spec = files.ModelSpec(
         name=recipe.settings.name,
         classes=run.classes,
         positive=run.positive,
         preprocessing=run.preprocessor.settings,
         ages=ages or (earlier.ages if earlier else None),
-        trained_on=(earlier.trained_on if earlier else ()) + used(run, datasets, "train"),
+        trained_on=(
+            *before,
+            *(data for data in used(run, datasets, "train") if data not in before),
+        ),
         validated_on=used(run, datasets, "val"),
         recipe=recipe.resolved(),
         **run.spec,

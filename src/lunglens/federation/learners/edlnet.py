@@ -18,17 +18,15 @@ from lunglens.federation.learners.learner import Averaging, Learner, Showing
 from lunglens.federation.learners.selection import select_features, site_statistic
 from lunglens.federation.messages import Design, Step
 from lunglens.federation.plan import Plan
-from lunglens.model import folder as files
 from lunglens.networks.pooled import PooledHead
-from lunglens.training.branches import join
 from lunglens.training.cache import key_of
 from lunglens.training.classification import draw_films
-from lunglens.training.export import gradient_to_onnx, to_onnx
+from lunglens.training.export import to_onnx
 from lunglens.training.films import Film
 from lunglens.training.loop import Batch, Position, Schedule
 from lunglens.training.run import Run
 from lunglens.training.stages.edlnet import EDLNet
-from lunglens.training.stages.extract import Extract, branch_name, pooled_features
+from lunglens.training.stages.extract import Extract, branch_name, pooled_features, write_graphs
 
 PENALTY = 0.01  # on the head's squared weights, as in an SVM
 ROWS = 4096  # in a batch that does not train
@@ -123,9 +121,7 @@ class HingeHead(Learner):
             exported = partial(to_onnx, backbone, {"image": images}, [branch])
             graphs[branch] = run.cache.fetch_file(identity, exported)
             maps[branch] = backbone(images).contiguous()
-        (run.folder / files.FEATURES).write_bytes(join(graphs))
-        (run.folder / files.HEAD).write_bytes(to_onnx(network, maps, ["logits"], any_size=True))
-        (run.folder / files.GRADIENT).write_bytes(gradient_to_onnx(network, maps))
+        write_graphs(run, graphs, maps, network, "linear", pools=True)
 
 
 def _rows(run: Run, films: list[Film]) -> Floats:

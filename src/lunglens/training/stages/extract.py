@@ -126,8 +126,19 @@ def pooled_features(run: Run, films: list[Film]) -> dict[str, Floats]:
 def export_frozen(run: Run, head: nn.Module, kind: files.HeadKind, pools: bool = False) -> None:
     """Write the graphs of `run.branches` and of a head, which may be one that `pools` first."""
     graphs = {branch: run.cache.read_file(run.branch_graphs[branch]) for branch in run.branches}
+    write_graphs(run, graphs, maps_of(run, run.split("val")[:2]), head, kind, pools)
+
+
+def write_graphs(
+    run: Run,
+    graphs: dict[str, bytes],
+    maps: dict[str, Tensor],
+    head: nn.Module,
+    kind: files.HeadKind,
+    pools: bool,
+) -> None:
+    """Do the same from each branch's graph, and an example of its maps."""
     (run.folder / files.FEATURES).write_bytes(join(graphs))
-    maps = maps_of(run, run.split("val")[:2])
     (run.folder / files.HEAD).write_bytes(to_onnx(head, maps, ["logits"], any_size=pools))
     if kind != "stepped":
         (run.folder / files.GRADIENT).write_bytes(gradient_to_onnx(head, maps))
