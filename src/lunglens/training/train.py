@@ -71,16 +71,14 @@ def _finish(run: Run, recipe: Recipe, datasets: Sequence[Dataset]) -> None:
     shutil.copyfile((run.base or files.SHIPPED) / files.ANATOMY, run.folder / files.ANATOMY)
     earlier = files.read_spec(run.base) if run.base else None
     ages, before = validated_ages(run, datasets), earlier.trained_on if earlier else ()
+    added = tuple(data for data in used(run, datasets, "train") if data not in before)
     spec = files.ModelSpec(
         name=recipe.settings.name,
         classes=run.classes,
         positive=run.positive,
         preprocessing=run.preprocessor.settings,
         ages=ages or (earlier.ages if earlier else None),
-        trained_on=(
-            *before,
-            *(data for data in used(run, datasets, "train") if data not in before),
-        ),
+        trained_on=before + added,
         validated_on=used(run, datasets, "val"),
         recipe=recipe.resolved(),
         **run.spec,

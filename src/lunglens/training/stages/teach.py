@@ -8,7 +8,7 @@ import torch
 from accelerate import PartialState
 from msgspec import Meta
 from safetensors.torch import load, save
-from timm.layers import Attention
+from timm.layers.attention import Attention
 from torch import nn
 
 from lunglens.model.preprocessing import Side
