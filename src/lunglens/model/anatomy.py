@@ -9,6 +9,7 @@ import numpy as np
 from lunglens.arrays import Flags, Floats
 from lunglens.images.geometry import WHOLE, Box
 from lunglens.images.views import View, resize_map, standardize
+from lunglens.model.patches import keep_two_lungs
 from lunglens.model.runtime import Graph
 
 INPUT_SIDE = 96
@@ -100,4 +101,4 @@ def anatomy_input(view: View) -> Floats:
 def find_anatomy(graph: Graph, view: View) -> Anatomy:
     """Judge a view. The graph holds its own limits, so every model folder judges alike."""
     outputs = graph({"image": anatomy_input(view)[None]})
-    return Anatomy.found(Kind(outputs["kind"][0]), outputs["lungs"][0, 0])
+    return Anatomy.found(Kind(outputs["kind"][0]), keep_two_lungs(outputs["lungs"][0, 0]))
