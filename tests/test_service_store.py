@@ -335,3 +335,12 @@ def test_a_deflated_file_is_not_inflated_past_the_limit(tmp_path, monkeypatch):
     assert header.read_header(content.getvalue())
     monkeypatch.setattr(header, "MAX_BYTES", 10**5)
     assert header.read_header(content.getvalue()) is None
+
+
+def test_the_worklist_tells_of_results_that_the_pacs_has_long_lacked(store, send, work):
+    send()
+    work()
+    assert not worklist.page(store, "", None, False, 0, 1).overdue
+    with store.change() as change:
+        change.run("UPDATE studies SET received = received - 600")
+    assert worklist.page(store, "", None, False, 0, 1).overdue

@@ -104,6 +104,14 @@ def test_a_dropped_folder_is_listed_and_names_stay_text(visit, chest, tmp_path):
     assert page.locator("img[src=x]").count() == 0
 
 
+def test_one_added_film_takes_the_place_of_the_open_study(visit, chest, tmp_path):
+    page = visit()
+    expect(page.locator("#no-studies")).to_be_visible()
+    for name in ("First", "Second"):
+        page.set_input_files("#files", film(small(chest), tmp_path / name, PatientName=name))
+        expect(page.locator("#name")).to_have_text(name)
+
+
 def test_the_list_is_live_searched_and_paged(visit, server, tmp_path):
     page = visit()
     expect(page.locator("#no-studies")).to_be_visible()

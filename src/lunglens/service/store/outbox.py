@@ -6,6 +6,7 @@ import time
 from lunglens.service.store.folder import Change, Store
 
 LONGEST_PAUSE = 600  # seconds between tries of an object that is refused
+OVERDUE = 120  # seconds after a study's latest film
 
 
 def queue(change: Change, study: int, film: int | None) -> None:
@@ -25,6 +26,15 @@ def withdraw(change: Change, study: int, film: int | None) -> bool:
 
 def next_due(store: Store) -> sqlite3.Row | None:
     return store.row("SELECT * FROM outbox WHERE due <= ? ORDER BY due, id LIMIT 1", time.time())
+
+
+def is_overdue(store: Store) -> bool:
+    """Tell whether the oldest unsent object should long have gone."""
+    oldest = store.row(
+        "SELECT received FROM outbox CROSS JOIN studies ON studies.id = study "
+        "ORDER BY outbox.id LIMIT 1"
+    )
+    return oldest is not None and oldest["received"] < time.time() - OVERDUE
 
 
 def delivered(store: Store, item: sqlite3.Row) -> None:

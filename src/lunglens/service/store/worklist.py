@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from lunglens.model.wording import caution
+from lunglens.service.store import outbox
 from lunglens.service.store.folder import Change, Store
 
 Group = Literal["positive", "uncertain", "negative"]
@@ -53,6 +54,8 @@ class Page:
     studies: list[Study]
     next: int | None
     counts: dict[Group, int]
+    overdue: bool
+    """Whether results have long waited for the PACS."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +108,7 @@ def page(
         [_study(row) for row in rows[:limit]],
         rows[limit - 1]["place"] if len(rows) > limit else None,
         {GROUPS[rank]: count for rank, count in tally},
+        outbox.is_overdue(store),
     )
 
 

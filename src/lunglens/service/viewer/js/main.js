@@ -33,9 +33,10 @@ function start(about) {
   startStudy(about);
   startKeys();
   startWorklist({ open: openStudy, changed: studiesChanged });
-  startUploads(about.max_upload_bytes, async (study) => {
+  startUploads(about.max_upload_bytes, async (study, files) => {
     await refresh();
-    if (study && !isReading()) openStudy(study);
+    // After one film, whatever is on the screen would be taken for its answer.
+    if (study && (files === 1 || !isReading())) openStudy(study);
   });
   $("next").onclick = () => step(1);
   $("previous").onclick = () => step(-1);

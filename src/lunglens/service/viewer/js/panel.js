@@ -56,8 +56,8 @@ function drawResult(film, lead, about) {
   for (const [id, share] of Object.entries(places)) $(id).style.left = `${100 * share}%`;
   $("band").style.width = `${100 * (high - low)}%`;
   $("scale-note").textContent =
-    `Positive from ${percent(about.threshold)}; uncertain from ${percent(low)} to ${percent(high)}. ` +
-    `Holds where ${percent(about.prevalence)} of films show pneumonia.`;
+    `Called positive from ${percent(about.threshold)}, and also marked uncertain from ${percent(low)} to ${percent(high)}. ` +
+    `The probability assumes that ${percent(about.prevalence)} of your films show pneumonia.`;
 }
 
 function regionItem({ side, zones, score }, number) {

@@ -8,7 +8,7 @@ const AT_ONCE = 3;
 const OUTCOMES = { duplicate: "already here", corrected: "corrected", skipped: "passed over as no film", "own result": "passed over as lunglens' own" };
 
 export function startUploads(largest, done) {
-  const add = async (files) => done(await upload(files, largest));
+  const add = async (files) => done(await upload(files, largest), files.length);
   $("add-files").onclick = () => $("files").click();
   $("add-folder").onclick = () => $("folder").click();
   $("files").onchange = $("folder").onchange = ({ target }) => {

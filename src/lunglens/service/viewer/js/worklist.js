@@ -111,6 +111,7 @@ function draw() {
   const at = page.studies.findIndex(({ id }) => id === current);
   if (at >= 0) place = at;
   refill($("studies"), page.studies.map(row));
+  $("overdue").hidden = !page.overdue;
   const counts = page.counts ?? {};
   const all = Object.values(counts).reduce((sum, number) => sum + number, 0);
   for (const tab of $("groups").children) {
