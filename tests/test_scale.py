@@ -1,8 +1,10 @@
 """Work shared between processes gives what one process gives."""
 
+import json
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -53,7 +55,10 @@ def test_a_killed_run_loses_and_doubles_no_film(archive, children, tmp_path, nam
     with subprocess.Popen([*LUNGLENS, *command]) as process:
         while not journal.exists() or journal.read_bytes().count(b"\n") < 20:
             time.sleep(0.005)
+        process.send_signal(signal.SIGSTOP)
+        assert "another run" in run(*command, status=2).stderr
         process.kill()
+    assert journal.stat().st_mode & 0o077 == 0
     with journal.open("ab") as cut_short:
         cut_short.write(b'[1, [2, 3], {"source": ')
     changed, gone = sorted((archive / "bacterial").iterdir())[:2]
@@ -64,6 +69,27 @@ def test_a_killed_run_loses_and_doubles_no_film(archive, children, tmp_path, nam
     assert not journal.exists()
     assert "Resuming" not in run(*command, status=1).stderr
     assert sorted(resumed.splitlines()) == sorted(out.read_text().splitlines())
+
+
+def test_an_archive_that_is_out_of_reach_costs_no_result(archive, tmp_path):
+    out, parts = tmp_path / "results.json", [archive / "normal", archive / "viral"]
+    away = parts[1].rename(tmp_path / "away")
+    assert "could not be reached" in run("predict", *parts, "--out", out, status=1).stderr
+    before = out.read_bytes()
+    assert "left as it is" in run("predict", parts[1], "--out", out, status=2).stderr
+    assert out.read_bytes() == before
+    away.rename(parts[1])
+    said = run("predict", *parts, "--out", out, status=1).stderr
+    assert "Resuming: 40 films" in said
+    assert f"1 error; see {out}" in said
+    assert len(json.loads(out.read_text())) == 81
+    assert not list(tmp_path.glob(".*.journal"))
+
+
+def test_results_with_an_added_column_are_not_replaced(children, tmp_path):
+    run(*(command := ["predict", children["normal"][0], "--out", out := tmp_path / "results.csv"]))
+    out.write_text(out.read_text().replace("\n", ",reader\n"))
+    assert "no earlier results" in run(*command, status=2).stderr
 
 
 def test_two_ray_workers_give_one_process_s_records(archive):

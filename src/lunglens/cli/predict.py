@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -23,13 +24,17 @@ from lunglens.images.folders import walk
 
 class Format(StrEnum):
     TABLE = "table"
+    JSON = "json"
     JSONL = "jsonl"
     CSV = "csv"
 
 
-BY_SUFFIX = {".csv": Format.CSV, ".jsonl": Format.JSONL, ".json": Format.JSONL}
+BY_SUFFIX = {".csv": Format.CSV, ".jsonl": Format.JSONL, ".json": Format.JSON}
+NOT_WRITTEN = (".xls", ".xlsx", ".ods", ".tsv", ".pdf", ".docx", ".png", ".jpg", ".jpeg", ".dcm")
 OWN_OUTPUT = re.compile(
-    rb'source,status,|{"source": |Result +Pneumonia |<!doctype .*lunglens</title>', re.DOTALL
+    rb'source,status,[^\n]*,model_hash\r?\n|\[?{"source": |Result +Pneumonia '
+    rb"|<!doctype .*lunglens</title>",
+    re.DOTALL,
 )
 
 
@@ -56,8 +61,10 @@ def predict(
     """
     if out and report and out.resolve() == report.resolve():
         raise LunglensError("--out and --report name the same file")
+    if out and out.suffix.lower() in (".html", ".htm"):
+        raise LunglensError(f"--out writes records; for a page, give --report {out}")
     for output in filter(None, (out, report)):
-        _check_output(output)
+        _check_output(output, paths)
     films = _films(paths, outputs={path.resolve() for path in (out, report) if path})
     if dicom_out:
         with needs("serve"):
@@ -69,11 +76,10 @@ def predict(
     decoders.warm_up()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on our cores
 
-    from lunglens.model.journal import Journal, Predict
+    from lunglens.model.journal import Predict, journalled
     from lunglens.model.model import load_model
-    from lunglens.model.prediction import NOTICE
     from lunglens.progress import track
-    from lunglens.reports.records import WRITERS
+    from lunglens.reports.records import ENDINGS, WRITERS
 
     model = load_model(model_folder, prevalence)
     format = format or BY_SUFFIX.get(out.suffix.lower() if out else "", Format.TABLE)
@@ -83,28 +89,26 @@ def predict(
             from lunglens.model import cluster
         cluster.connect(ray)
         read = partial(cluster.predict_on_cluster, model)
-    films = chain([first], films)
-    journal = Journal.beside(out, model.id) if out else None
-    predictions = journal.resume(films, read) if journal else read(films)
-    kept, failed = [], False
-    with _open(out) as stream:
-        write = WRITERS[format](stream, model.spec.classes)
-        for prediction in predictions if stream.isatty() else track(predictions, None, "Films"):
-            write(prediction)
-            failed |= prediction.status == "error"
-            if report:
-                kept.append(prediction)
-        if format == Format.TABLE:
-            stream.write(f"\n{NOTICE}\n")
-    if report:
-        from lunglens.reports.prediction_report import write_prediction_report
+    kept, tally = [], Counter[str]()
+    with journalled(read, out, model.id) as read:
+        with _open(out) as stream:
+            write, found = WRITERS[format](stream, model.spec.classes), read(chain([first], films))
+            for prediction in found if stream.isatty() else track(found, None, "Films"):
+                write(prediction)
+                tally[prediction.label or prediction.status] += 1
+                if report:
+                    kept.append(prediction)
+            stream.write(ENDINGS.get(format, ""))
+        if report:
+            from lunglens.reports.prediction_report import write_prediction_report
 
-        write_prediction_report(model, kept, report, images)
-    if dicom_out:
-        write_dicom_results(model, dicom_names)
-    if journal:
-        journal.close()
-    raise typer.Exit(int(failed))
+            write_prediction_report(model, kept, report, images)
+        if dicom_out:
+            write_dicom_results(model, dicom_names)
+    if written := " and ".join(str(path) for path in (out, report, dicom_out) if path):
+        counts = ", ".join(f"{count} {result}" for result, count in tally.most_common())
+        typer.echo(f"{counts}; see {written}", err=True)
+    raise typer.Exit(int("error" in tally))
 
 
 def _films(paths: list[str], outputs: set[Path]) -> Iterator[str]:
@@ -115,18 +119,23 @@ def _films(paths: list[str], outputs: set[Path]) -> Iterator[str]:
             yield film
 
 
-def _check_output(path: Path) -> None:
+def _check_output(path: Path, inputs: list[str]) -> None:
     """`--report *.dcm`, with the page's name forgotten, must not cost the first film."""
     if path.is_dir():
         raise LunglensError(f"{path} is a folder; name a file to write")
-    if path.suffix.lower() in (".xls", ".xlsx"):
-        raise LunglensError(f"{path} would be no workbook; write a .csv, which spreadsheets open")
     if path.is_file():
         with path.open("rb") as file:
             if (start := file.read(1024)) and not OWN_OUTPUT.match(start):
                 raise LunglensError(
                     f"{path} exists and holds no earlier results; name another file to write"
                 )
+        if start and not any(map(os.path.exists, inputs)):
+            raise LunglensError(f"{inputs[0]} does not exist, so {path} is left as it is")
+    if path.suffix.lower() in NOT_WRITTEN:
+        raise LunglensError(
+            f"{path} would not be what its name says. --out writes .csv, which spreadsheets open, "
+            ".json, .jsonl or .txt; --report writes .html"
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
 
 

@@ -1,13 +1,14 @@
-"""Writing predictions one at a time, as a table, JSON lines or CSV."""
+"""Writing predictions one at a time, as a table, JSON, JSON lines or CSV."""
 
 import csv
 import json
 from collections.abc import Callable, Sequence
+from itertools import chain, repeat
 from typing import Any, TextIO
 
 import msgspec
 
-from lunglens.model.prediction import Prediction
+from lunglens.model.prediction import NOTICE, Prediction
 from lunglens.model.wording import caution
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -17,6 +18,11 @@ Writer = Callable[[Prediction], object]
 
 def jsonl_writer(out: TextIO, classes: Sequence[str]) -> Writer:
     return lambda prediction: out.write(json.dumps(msgspec.to_builtins(prediction)) + "\n")
+
+
+def json_writer(out: TextIO, classes: Sequence[str]) -> Writer:
+    write, leads = jsonl_writer(out, classes), chain("[", repeat(","))
+    return lambda prediction: (out.write(next(leads)), write(prediction))
 
 
 def csv_writer(
@@ -63,9 +69,11 @@ def table_writer(out: TextIO, classes: Sequence[str]) -> Writer:
 
 WRITERS: dict[str, Callable[[TextIO, Sequence[str]], Writer]] = {
     "table": table_writer,
+    "json": json_writer,
     "jsonl": jsonl_writer,
     "csv": csv_writer,
 }
+ENDINGS = {"table": f"\n{NOTICE}\n", "json": "]\n"}
 
 
 def percent(chance: float | None) -> str:
