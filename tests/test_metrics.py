@@ -99,6 +99,12 @@ def test_a_model_that_knows_nothing_is_nearly_always_uncertain():
     )
 
 
+def test_one_mistake_does_not_raise_the_lower_bound():
+    truth, right = np.arange(20) < 10, np.arange(20) > 0
+    _, intervals = measure(Decisions(truth, truth == right, truth / 1, right, np.arange(20)))
+    assert intervals["accuracy"][0] == pytest.approx(binomtest(19, 20).proportion_ci().low)
+
+
 def test_no_interval_collapses_to_a_point():
     truth = np.arange(30) < 15
     figures, intervals = measure(Decisions(truth, truth, truth / 1, truth | True, np.arange(30)))

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv
 
 from lunglens.arrays import Flags, Floats, Integers
 
@@ -12,6 +13,7 @@ RESAMPLES = 1000
 CELLS = 2_000_000  # resamples x films held at once
 BINS = 10
 LEAST_PATIENTS = 5  # for an interval
+FEW = 5  # patients on the rarer side of a rate
 AVERAGED = ("sensitivity", "precision", "f1", "auc", "average_precision")
 
 Figures = dict[str, float | None]
@@ -45,7 +47,7 @@ def measure(decisions: Decisions) -> tuple[Figures, Intervals]:
     intervals: Intervals = dict.fromkeys(figures)
     if len(np.unique(decisions.family)) >= LEAST_PATIENTS:
         intervals |= {name: _interval(values) for name, values in resampled(decisions).items()}
-        intervals |= _flawless_intervals(decisions, figures)
+        intervals |= _exact_intervals(decisions, figures, intervals)
     return figures, intervals
 
 
@@ -70,8 +72,8 @@ def _interval(values: Floats) -> list[float] | None:
     return list(map(float, np.percentile(known, (2.5, 97.5)))) if varies else None
 
 
-def _flawless_intervals(decisions: Decisions, figures: Figures) -> Intervals:
-    """Resampling never moves a rate of 0 or 1, so it gets Clopper and Pearson's exact interval."""
+def _exact_intervals(decisions: Decisions, figures: Figures, drawn: Intervals) -> Intervals:
+    """Resampling moves a rate near 0 or 1 too little: widen it to Clopper and Pearson's."""
     truth, called = decisions.truth, decisions.called
     among = {
         "accuracy": truth | ~truth,
@@ -82,9 +84,12 @@ def _flawless_intervals(decisions: Decisions, figures: Figures) -> Intervals:
     }
     intervals: Intervals = {}
     for name, films in among.items():
-        if figures[name] in (0, 1):
-            bound = 0.025 ** (1 / len(np.unique(decisions.family[films])))
-            intervals[name] = [bound, 1.0] if figures[name] else [0.0, 1 - bound]
+        rate, count = figures[name], len(np.unique(decisions.family[films]))
+        if rate is not None and min(hits := rate * count, misses := count - rate * count) < FEW:
+            low = betaincinv(hits, misses + 1, 0.025) if hits else 0
+            high = betaincinv(hits + 1, misses, 0.975) if misses else 1
+            ends = [float(low), float(high), *(drawn[name] or ())]
+            intervals[name] = [min(ends), max(ends)]
     return intervals
 
 
