@@ -133,7 +133,7 @@ def test_damage_gives_a_film_or_a_film_error(chest, kind, place, junk):
 
 
 def test_folders_are_walked_past_clutter_and_loops(tmp_path):
-    films = ["1.2.840.5", "a/IM000001", "b/film.JPG"]
+    films = ["1.2.840.5", "Version/film", "a/IM000001", "b/film.JPG"]
     for name in [*films, ".DS_Store", "__MACOSX/._a", "a/Thumbs.db", "DICOMDIR", "notes.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()

@@ -130,6 +130,12 @@ def test_wrong_settings_are_named(name, change, cause):
         load_recipe(name, changes=[change])
 
 
+def test_a_preset_says_what_it_replaces_in_one_s_own_recipe(tmp_path, caplog):
+    (path := tmp_path / "mine.toml").write_text("[classify]\nschedule.epochs = 9\n[calibrate]\n")
+    load_recipe(str(path), ["quick"])
+    assert "quick replaces ['classify.schedule.epochs']" in caplog.text
+
+
 def test_a_recipe_file_needs_only_what_it_changes(tmp_path):
     (path := tmp_path / "mine.toml").write_text("[classify]\nsize = 96\n[calibrate]\n")
     resolved = load_recipe(str(path), ["quick"], ["classify.balance=false"]).resolved()

@@ -39,7 +39,7 @@ def main() -> None:
     if arguments.task == "demo":
         install("--editable=.", "pydicom-data")
         film = subprocess.check_output([BIN / "python", "-c", FIND_FILM], text=True).strip()
-        run("lunglens", "predict", film)
+        run("lunglens", "predict", film, "--report", str(BIN.parent / "demo.html"))
     else:
         install("--editable=.[dev]")
         run("python", "-m", "pytest", "-n", "2", "--dist", "loadfile", *for_pytest)

@@ -6,6 +6,7 @@ import sys
 from typing import Annotated
 
 import typer
+import typer.core
 
 from lunglens.cli import (
     audit,
@@ -22,6 +23,8 @@ from lunglens.cli import (
 )
 from lunglens.errors import LunglensError
 from lunglens.memory import BATCHES, FILMS, reuse_large_blocks
+
+typer.core.HAS_RICH = False  # Typer 0.20 would escape plain help as if it were markup
 
 app = typer.Typer(
     no_args_is_help=True,

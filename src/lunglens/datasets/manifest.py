@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 BOX_COLUMNS = ("x", "y", "width", "height")
 # A patient column that went unrecognised would let one patient stand on both sides of a split.
-PATIENT_COLUMNS = ("patient", "patient id", "patient_id", "patient-id", "patientid")
+PATIENT_COLUMNS = ("patient", "patient id", "patient_id", "patient-id", "patientid", "mrn")
 NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 ASSISTED_COLUMN = "model_answer_shown"  # `true` in the labels that the viewer exports
 

@@ -29,7 +29,10 @@ def read_table(path: Path, required: Sequence[str]) -> dict[int, Row]:
         if (header := _find_header(cells, required)) is not None
     }
     if not found:
-        raise LunglensError(f"{path} has no header row with the columns {', '.join(required)}")
+        raise LunglensError(
+            f"{path} has no header row with the columns {', '.join(required)}. "
+            "It needs them all, under these names"
+        )
     if len(found) > 1:
         raise LunglensError(f"{path} has a table on each of the sheets {list(found)}; keep one")
     return _rows(path, *found.popitem()[1])

@@ -91,6 +91,10 @@ def read_kit(folder: Path, for_server: bool) -> Kit:
         ) from None
     if for_server != (kit.site is None):
         raise LunglensError(f"{folder} is the kit of {kit.site or 'the server'}")
+    if for_server and len(kit.members) < kit.plan.quorum:
+        raise LunglensError(
+            f"{folder / KIT} lists {len(kit.members)} members, and a round needs {kit.plan.quorum}"
+        )
     return kit
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Anything not listed is tried, since DICOM files go by any name.
-NO_FILM_NAMES = {"__macosx", "thumbs.db", "dicomdir", "lockfile", "version", "readme", "license"}
+NO_FILM_NAMES = {"thumbs.db", "dicomdir", "lockfile", "version", "readme", "license"}
 NO_FILM_SUFFIXES = {
     *(".txt", ".md", ".rtf", ".log", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".toml", ".yaml"),
     *(".yml", ".xls", ".xlsx", ".doc", ".docx", ".htm", ".html", ".css", ".js", ".ini", ".inf"),
@@ -19,8 +19,8 @@ def is_clutter(name: str, is_folder: bool) -> bool:
     path = Path(name.lower())
     return (
         name.startswith((".", "~$"))
-        or path.name in NO_FILM_NAMES
-        or (path.suffix in NO_FILM_SUFFIXES and not is_folder)
+        or path.name == "__macosx"
+        or (not is_folder and (path.name in NO_FILM_NAMES or path.suffix in NO_FILM_SUFFIXES))
     )
 
 

@@ -77,6 +77,8 @@ def _read_file(file: IO[bytes], length: int, side: int) -> Radiograph:
             "the file is a phone photo (HEIC); export the film from the X-ray system as DICOM, "
             "PNG or JPEG, or failing that save the photo as JPEG"
         )
+    if head.startswith(b"PK\x03\x04"):
+        raise UnreadableError("the file is a ZIP archive; unpack it first")
     return read_raster(file, side)
 
 

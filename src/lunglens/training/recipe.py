@@ -1,7 +1,8 @@
 """Reading a recipe: a TOML file whose tables are its stages, in order."""
 
+import logging
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -16,6 +17,8 @@ from lunglens.model.preprocessing import Side
 from lunglens.training.run import Stage
 from lunglens.training.stages import ENDINGS, STAGES
 from lunglens.training.variations import VARIATIONS
+
+log = logging.getLogger(__name__)
 
 BUILT_IN = Path(__file__).parent / "recipes"
 COMMON = Path(__file__).parent / "presets.toml"
@@ -85,6 +88,7 @@ def _with_presets(name: str, presets: Sequence[str]) -> Table:
     table = _find(source)
     table["name"] = "+".join((str(table["name"]), *named))
     own, common = table.pop("presets", {}), _read(COMMON)
+    stated = dict(table)
     for preset in (*named, *presets):
         if preset not in (offered := common | own):
             raise LunglensError(f"the recipe has no preset {preset!r}; it has {', '.join(offered)}")
@@ -94,7 +98,17 @@ def _with_presets(name: str, presets: Sequence[str]) -> Table:
             is_same = isinstance(had, dict) and had.get("method", "stylegan") == added["method"]
             table = {"synthesize": had if is_same else {}} | table
         table = _apply(_apply(table, common.get(preset, {})), own.get(preset, {}))
+    if Path(source).is_file() and (replaced := list(_changed(stated, table))):
+        log.warning("In %s, %s replaces %s", source, "+".join((*named, *presets)), replaced)
     return table
+
+
+def _changed(before: Table, after: Table) -> Iterator[str]:
+    for key, value in before.items():
+        if isinstance(value, dict) and isinstance(after.get(key), dict):
+            yield from (f"{key}.{inner}" for inner in _changed(value, after[key]))
+        elif key in after and value != after[key]:
+            yield key
 
 
 def _build(table: Table) -> Recipe:
