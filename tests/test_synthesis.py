@@ -51,7 +51,7 @@ def test_copies_of_a_film_or_its_text_are_found(children):
 def test_synthetic_films_are_only_trained_on(model, children, tmp_path):
     root = class_folders(tmp_path / "test", normal=children["normal"][:3]).parent
     fake = root / "test" / "normal" / "renamed"
-    save_png(Image.open(children["normal"][5]), fake, synthetic=True)
+    save_png(np.asarray(Image.open(children["normal"][5])), fake, synthetic=True)
     dataset, settings = load_dataset(root), Preprocessing(view_size=64, input_size=64)
     assert [(f.sample.path, f.split) for f in take_in([dataset], settings, Cache(), 0)] == [
         (fake, "train")

@@ -22,7 +22,7 @@ def save_explanation(explanation: Explanation, film: Image.Image, stem: Path) ->
     if explanation.method == "lime":
         mask = place(explanation.top_patches(), explanation.frame, film.size, smooth=False) > 0
         outline(pictures[".png"], mask, REGION)
-        pictures[".mask.png"] = mask
+        pictures[".mask.png"] = np.uint8(255) * mask
     if explanation.patches is not None:
         pictures[".segments.png"] = np.array(film.convert("RGB"))
         patches = place(explanation.patches + 1, explanation.frame, film.size, smooth=False)
@@ -31,7 +31,7 @@ def save_explanation(explanation: Explanation, film: Image.Image, stem: Path) ->
         pictures[".matrix.png"] = _draw_grids(explanation.attention.matrices)
         pictures[".positions.png"] = _draw_grids(explanation.attention.positions)
     for suffix, picture in pictures.items():
-        save_png(Image.fromarray(picture), Path(f"{stem}{suffix}"), drawing=True)
+        save_png(picture, Path(f"{stem}{suffix}"), drawing=True)
     np.save(f"{stem}.npy", heat)
     return [Path(f"{stem}{suffix}") for suffix in (*pictures, ".npy")]
 

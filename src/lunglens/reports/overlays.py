@@ -20,10 +20,9 @@ OUTLINE_GRID = 384  # cells across the view on which the lungs are traced
 
 def tint(film: Image.Image, heat: Floats) -> Pixels:
     """Colour a grey film by a map of the same size."""
-    opacity = Image.fromarray((heat * (255 * STRENGTH)).astype(np.uint8))
-    return np.array(
-        Image.composite(Image.new("RGB", film.size, HEAT), film.convert("RGB"), opacity)
-    )
+    opacity = cv2.convertScaleAbs(heat, alpha=255 * STRENGTH)
+    shown = cv2.multiply(np.asarray(film), 255 - opacity, scale=1 / 255)
+    return np.asarray(cv2.merge([cv2.addWeighted(shown, 1, opacity, c / 255, 0) for c in HEAT]))
 
 
 def outline(picture: Pixels, mask: Flags, colour: tuple[int, int, int]) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from pydicom import Dataset, dcmread
 
 from lunglens.arrays import Floats
@@ -19,6 +18,7 @@ from lunglens.model.prediction import Prediction
 from lunglens.model.regions import GRID
 from lunglens.reports.dicom.header import read_header
 from lunglens.reports.overlays import lung_outlines, opacity_heat
+from lunglens.reports.png import encode_png
 
 SHOWN_SIDE = 1536  # a film is halved while its shorter side stays at least this long
 MOST_STRETCH = 4  # a pixel's height over its width; more is a damaged tag
@@ -56,12 +56,8 @@ def film_picture(path: Path) -> bytes:
     """Give a film as it is displayed, in its true proportions. Raises `FilmError`."""
     film = displayed(path.read_bytes(), SHOWN_SIDE)
     stretch = min(max(film.pixel_aspect, 1 / MOST_STRETCH), MOST_STRETCH)
-    return png(film.image.resize((film.image.width, max(round(film.image.height * stretch), 1))))
-
-
-def png(picture: Image.Image) -> bytes:
-    picture.save(content := io.BytesIO(), "PNG", compress_level=1)
-    return content.getvalue()
+    height = max(round(film.image.height * stretch), 1)
+    return encode_png(np.asarray(film.image.resize((film.image.width, height))))
 
 
 def displayed(content: bytes, side: int) -> Radiograph:

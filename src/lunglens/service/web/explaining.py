@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Literal
 
 from fastapi import Response
-from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field
 
 from lunglens.errors import LunglensError
@@ -13,7 +12,8 @@ from lunglens.explain import Explanation, explain
 from lunglens.explain.methods import SAMPLES, check_request
 from lunglens.images.decoders import decode
 from lunglens.reports.overlays import tint
-from lunglens.service.pictures import SHOWN_SIDE, Heat, png
+from lunglens.reports.png import encode_png
+from lunglens.service.pictures import SHOWN_SIDE, Heat
 from lunglens.service.web.context import Context, as_json
 from lunglens.service.web.lanes import Lane
 
@@ -65,4 +65,4 @@ async def answer(
 
 def _drawn(film: bytes | Path, found: Explanation) -> bytes:
     shown = decode(film, SHOWN_SIDE).image
-    return png(Image.fromarray(tint(shown, found.on_film(shown.size))))
+    return encode_png(tint(shown, found.on_film(shown.size)))

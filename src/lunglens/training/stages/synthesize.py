@@ -95,7 +95,7 @@ class Synthesize(Stage, frozen=True, kw_only=True):
 
         def judge() -> float:
             number = len(list(sheets.glob("*.png"))) + 1
-            save_png(Image.fromarray(gan.sheet()), sheets / f"{number:03}.png", drawing=True)
+            save_png(gan.sheet(), sheets / f"{number:03}.png", drawing=True)
             return yardstick.distance(gan.sample(yardstick.labels, 1))
 
         log.info("Its validation loss is KID, and its sample sheets go to %s", sheets)

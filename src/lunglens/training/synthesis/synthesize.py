@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from lunglens.datasets.dataset import Dataset
 from lunglens.errors import LunglensError
 from lunglens.evaluation.seen import write_seen
@@ -37,12 +35,12 @@ def synthesize(
     # Which classes are positive does not matter to a generator.
     with start(datasets, recipe, out, positive=None) as run:
         gan = stage.trained(run, out / SHEETS)
-        save_png(Image.fromarray(gan.sheet()), out / SHEETS / "final.png", drawing=True)
+        save_png(gan.sheet(), out / SHEETS / "final.png", drawing=True)
         each = dict.fromkeys(run.classes, count or IF_BALANCED)
         harvest, rows = Harvest(run, gan), list[tuple[object, ...]]()
         for label, pixels in harvest.gather(each if count else shortfall(run) or each):
             name = f"images/{safe_name(label)}/synthetic-{len(rows) + 1:06}.png"
-            save_png(Image.fromarray(pixels), out / name, synthetic=True)
+            save_png(pixels, out / name, synthetic=True)
             rows.append((name, csv_cell(label), "train", "true"))
         if not rows:
             raise LunglensError(f"the generator needs more films or more epochs. {harvest}")
