@@ -113,7 +113,8 @@ def two_branch_model(folder, head_kind, channel):
     from skl2onnx import to_onnx as from_sklearn
 
     shutil.copytree(files.SHIPPED, folder)
-    image = torch.rand(2, 1, 160, 160)
+    side = files.read_spec(folder).preprocessing.input_size
+    image = torch.rand(2, 1, side, side)
     (folder / files.FEATURES).write_bytes(to_onnx(Quarters(), {"image": image}, ["fine", "coarse"]))
     maps = dict(zip(("fine", "coarse"), Quarters()(image), strict=True))
     pool = onnx.load_from_string(to_onnx(Pool(), maps, ["pooled"]))

@@ -23,6 +23,7 @@ from lunglens.training.loop import Position, Schedule, fit
 from lunglens.training.quantization import to_int8
 from lunglens.training.recipe import load_recipe
 from lunglens.training.stages.classifying import read_weights
+from lunglens.training.starting import start
 from lunglens.training.train import train
 
 TINY = ["classify.pretrained=false", "classify.size=64", "classify.schedule.epochs=8"]
@@ -203,6 +204,7 @@ def test_a_pupil_follows_its_teacher_over_the_label():
     opacity, taught = torch.nn.Parameter(torch.zeros(4, 1, 2, 2)), torch.full((4, 1, 6, 6), -9.0)
     taught[..., :3] = 9  # the left half is opaque
     run = SimpleNamespace(teachers=[lambda _: (torch.tensor([[0.0, 6.0]] * 4), taught)], split=list)
+    run.preprocessor = SimpleNamespace(settings=Preprocessing(view_size=32, input_size=32))
     task = Distillation(run, balance=True, augmented=True, label_smoothing=0)
     batch = {"image": torch.randn(4, 1, 8, 8), "label": labels}
     batch |= {"opacity": torch.zeros(4, 1, 4, 4), "unboxed": torch.ones(4, dtype=torch.bool)}
@@ -219,3 +221,16 @@ def test_distilling_leaves_only_the_small_network(folder, tmp_path):
     weights = read_weights(tmp_path)
     assert "features.backbone.layer4.0.conv1.weight" in weights
     assert not any("attn" in name for name in weights)
+
+
+def test_fine_tuning_keeps_the_model_s_network_and_lets_it_teach(folder, tmp_path, model):
+    earlier = model.spec.recipe["classify"]
+    kept = load_recipe("default", base=model.folder).resolved()["classify"]
+    assert (kept["backbone"], kept["size"]) == (earlier["backbone"], earlier["size"])
+    changes = ['teach.backbones=["test_vit"]', "teach.pretrained=false", "teach.size=64"]
+    changes += ["teach.enlarged=64", "teach.schedule.epochs=1", "variations=1"]
+    recipe = load_recipe("distilled", ["quick"], changes, model.folder)
+    with start([load_dataset(folder)], recipe, tmp_path, model.folder) as begun:
+        recipe.stages["teach"].fit(begun)
+    assert len(begun.teachers) == 2
+    assert begun.teachers[0].head.bias.equal(read_weights(model.folder)["head.bias"])

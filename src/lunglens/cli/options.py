@@ -80,7 +80,8 @@ def open_recipe(
     from lunglens.training.recipe import load_recipe
 
     presets = ["fine_tune"] * bool(base) + ["quick"] * quick
-    return load_recipe(name, presets, changes or ()), _folder(base) if base else None
+    start = _folder(base) if base else None
+    return load_recipe(name, presets, changes or (), start), start
 
 
 def open_data(

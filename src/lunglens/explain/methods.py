@@ -55,7 +55,7 @@ def explain(
 
     >>> reading = model.read("film.dcm")
     >>> explain(model, reading.examination, "lime").heat.shape
-    (160, 160)
+    (128, 128)
     """
     check_request(model, method, target, samples)
     classes = np.array(model.spec.classes) == (target or model.label(examination))

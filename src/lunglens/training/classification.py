@@ -1,6 +1,6 @@
 """What a classifier learns from: augmented crops, their labels and their boxes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -37,6 +37,7 @@ class Classification:
     balance: bool
     augmented: bool
     label_smoothing: float
+    size: int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self.films = self.run.split("train")
@@ -46,7 +47,7 @@ class Classification:
 
     def example(self, draw: tuple[int, int]) -> dict[str, Array]:
         film = self.films[draw[0]]
-        image, cut = show(self.run, film, draw[1] if self.augmented else None)
+        image, cut = show(self.run, film, draw[1] if self.augmented else None, self.size)
         is_positive = film.sample.label in self.run.positive
         return {
             "image": image,

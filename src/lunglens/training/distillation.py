@@ -22,22 +22,29 @@ class Distillation(Classification):
         images = torch.cat((plain["image"], _blend(batch["image"][half:], plain["image"])))
         with torch.no_grad():
             answers, maps = zip(*(teacher(images) for teacher in self.run.teachers), strict=True)
-        logits, opacity = network(images)
+        size = self.run.preprocessor.settings.input_size
+        shrunk = F.interpolate(images, size, mode="bilinear", antialias=True)
+        logits, opacity = network(_standardized(shrunk))
         softened = (torch.stack(answers).float().mean(0) / TEMPERATURE).softmax(1)
         taught = TEMPERATURE**2 * F.cross_entropy(logits / TEMPERATURE, softened)
         labelled = self.label_loss(logits[:half], plain)
         if opacity is not None:
-            taught = taught + OPACITY_WEIGHT * _map_loss(opacity.float(), maps)
+            known = [one for one in maps if one is not None]
+            taught = taught + OPACITY_WEIGHT * _map_loss(opacity.float(), known)
             labelled = labelled + self.opacity_loss(opacity[:half], plain)
         return torch.lerp(labelled, taught, TRUST)
 
 
 def _blend(images: Tensor, others: Tensor) -> Tensor:
-    blend = images.lerp(others[: len(images)], torch.rand_like(images[:, :1, :1, :1]) / 2)
-    return blend / blend.std((1, 2, 3), keepdim=True).clamp(min=1e-3)
+    shares = torch.rand_like(images[:, :1, :1, :1]) / 2
+    return _standardized(images.lerp(others[: len(images)], shares))
 
 
-def _map_loss(logits: Tensor, taught: tuple[Tensor, ...]) -> Tensor:
+def _standardized(images: Tensor) -> Tensor:
+    return images / images.std((1, 2, 3), keepdim=True).clamp(min=1e-3)
+
+
+def _map_loss(logits: Tensor, taught: list[Tensor]) -> Tensor:
     """This teaches where the opacity lies in films that have no boxes, too."""
     grid = logits.shape[2:]
     maps = torch.stack([F.interpolate(one.float(), grid, mode="bilinear") for one in taught])

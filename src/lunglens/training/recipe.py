@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from lunglens.errors import LunglensError
 from lunglens.images.views import Resampling
+from lunglens.model.folder import read_spec
 from lunglens.model.preprocessing import Side
 from lunglens.training.run import Stage
 from lunglens.training.stages import ENDINGS, STAGES
@@ -59,16 +60,28 @@ class Recipe:
         return {**msgspec.to_builtins(self.settings), **table}
 
 
-def load_recipe(name: str, presets: Sequence[str] = (), changes: Sequence[str] = ()) -> Recipe:
-    """Read `RECIPE+PRESET+...`, then apply further `presets` and `KEY=VALUE` changes."""
-    return load_recipes([name], presets, changes)[0]
+def load_recipe(
+    name: str, presets: Sequence[str] = (), changes: Sequence[str] = (), base: Path | None = None
+) -> Recipe:
+    """Read `RECIPE+PRESET+...`, then apply further `presets` and `KEY=VALUE` changes.
+
+    A classifier's backbone and size, where the recipe states none, are those of the model `base`.
+    """
+    table = _with_presets(name, presets)
+    earlier = read_spec(base).recipe.get("classify") if base else None
+    if earlier and isinstance(table.get("classify"), dict):
+        table["classify"] = {key: earlier[key] for key in ("backbone", "size")} | table["classify"]
+    return _changed_recipes([table], changes)[0]
 
 
 def load_recipes(
     names: Sequence[str], presets: Sequence[str], changes: Sequence[str]
 ) -> list[Recipe]:
     """Read several. A change to a stage goes to the recipes that have that stage."""
-    tables = [_with_presets(name, presets) for name in names]
+    return _changed_recipes([_with_presets(name, presets) for name in names], changes)
+
+
+def _changed_recipes(tables: list[Table], changes: Sequence[str]) -> list[Recipe]:
     for change in map(_parse_change, changes):
         key = next(iter(change))
         if key in STAGES and not any(isinstance(table.get(key), dict) for table in tables):
@@ -98,15 +111,15 @@ def _with_presets(name: str, presets: Sequence[str]) -> Table:
             is_same = isinstance(had, dict) and had.get("method", "stylegan") == added["method"]
             table = {"synthesize": had if is_same else {}} | table
         table = _apply(_apply(table, common.get(preset, {})), own.get(preset, {}))
-    if Path(source).is_file() and (replaced := list(_changed(stated, table))):
+    if Path(source).is_file() and (replaced := list(_replaced(stated, table))):
         log.warning("In %s, %s replaces %s", source, "+".join((*named, *presets)), replaced)
     return table
 
 
-def _changed(before: Table, after: Table) -> Iterator[str]:
+def _replaced(before: Table, after: Table) -> Iterator[str]:
     for key, value in before.items():
         if isinstance(value, dict) and isinstance(after.get(key), dict):
-            yield from (f"{key}.{inner}" for inner in _changed(value, after[key]))
+            yield from (f"{key}.{inner}" for inner in _replaced(value, after[key]))
         elif key in after and value != after[key]:
             yield key
 

@@ -54,6 +54,8 @@ class Run:
     """The keys of those backbones' graphs in the cache."""
     teachers: list[nn.Module] = field(default_factory=list)
     """Trained networks for the classifier to imitate."""
+    teachers_size: int | None = None
+    """Of the crop that they are shown."""
     spec: dict[str, Any] = field(default_factory=dict)
     """The stages' entries for `model.json`."""
 

@@ -33,10 +33,13 @@ def prepare_films(run: Run, size: int, most: int | None) -> None:
         pass
 
 
-def show(run: Run, film: Film, seed: int | None) -> tuple[Floats, Floats]:
-    """Give the network's input, augmented if there is a seed, and the cut that made it."""
+def show(run: Run, film: Film, seed: int | None, size: int | None = None) -> tuple[Floats, Floats]:
+    """Give the network's input, augmented if there is a seed, and the cut that made it.
+
+    An augmented one can have another `size` than the network's.
+    """
     prepare, (view, lungs) = run.preprocessor, run.prepared(film)
-    box, size = prepare.crop_box(lungs), prepare.settings.input_size
+    box, size = prepare.crop_box(lungs), size or prepare.settings.input_size
     if seed is None:
         return standardize(prepare.crop(view, lungs).pixels), augment.plain_cut(box)
     rng = np.random.default_rng(seed)

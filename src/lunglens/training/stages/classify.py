@@ -46,7 +46,9 @@ class Classify(Classifying, frozen=True, kw_only=True):
         self.prepare(run)
         network = self.build(run, any(film.boxes for film in run.split("train")))
         learning = Distillation if run.teachers else Classification
-        task = learning(run, self.balance, self.augment, self.label_smoothing)
+        task = learning(
+            run, self.balance, self.augment, self.label_smoothing, size=run.teachers_size
+        )
         train_and_save(run, network, task, self.schedule)
 
     def build(self, run: Run, maps_opacity: bool) -> Classifier:

@@ -1,5 +1,6 @@
 """The stage that fine-tunes large backbones, for `[classify]` to distil into its small one."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,7 @@ from safetensors.torch import load, save
 from timm.layers.attention import Attention
 from torch import nn
 
+from lunglens.model import folder as files
 from lunglens.model.preprocessing import Side
 from lunglens.networks.classifier import Classifier, Enlarged
 from lunglens.training.backbones import check_name, create_backbone
@@ -19,6 +21,7 @@ from lunglens.training.classification import Classification
 from lunglens.training.loop import Schedule, fit
 from lunglens.training.run import Run, Stage
 from lunglens.training.showing import prepare_films
+from lunglens.training.stages.classify import load_classifier
 
 
 class Teach(Stage, frozen=True, kw_only=True):
@@ -27,7 +30,7 @@ class Teach(Stage, frozen=True, kw_only=True):
     )
     pretrained: bool = True
     size: Side = 160
-    """Of the crop, which should be the classifier's."""
+    """Of the crop. The classifier learns from the same one, brought to its own size."""
     enlarged: Side = 168
     """The size at which the teachers look at that crop."""
     schedule: Schedule = Schedule(epochs=6, learning_rate=3e-4, average=0.1)
@@ -39,6 +42,7 @@ class Teach(Stage, frozen=True, kw_only=True):
     def fit(self, run: Run) -> None:
         prepare_films(run, self.size, None)
         films = [(f.key, f.source, f.sample.label, f.split, f.sample.boxes) for f in run.films]
+        run.teachers, run.teachers_size = list(_earlier_model(run)), self.size
         for name in self.backbones:
             torch.manual_seed(run.seed)
             backbone, channels = create_backbone(name, self.pretrained, self.enlarged)
@@ -50,8 +54,9 @@ class Teach(Stage, frozen=True, kw_only=True):
             key = key_of("teacher", settings, run.preprocessing_key, films)
             train = partial(self._train, run, teacher, backbone)
             teacher.load_state_dict(load(run.trained("teacher", key, train)))
-            teacher.to(PartialState().device).to(memory_format=torch.channels_last)
-            run.teachers.append(teacher.eval())
+            run.teachers.append(teacher)
+        for one in run.teachers:
+            one.to(PartialState().device).to(memory_format=torch.channels_last).eval()
 
     def _train(self, run: Run, teacher: nn.Module, backbone: nn.Module, checkpoint: Path) -> bytes:
         task = Classification(run, balance=True, augmented=True, label_smoothing=0.02)
@@ -59,6 +64,15 @@ class Teach(Stage, frozen=True, kw_only=True):
         is_delicate = not any(isinstance(part, nn.BatchNorm2d) for part in backbone.modules())
         fit(teacher, task, self.schedule, checkpoint, gentle=backbone if is_delicate else None)
         return save(teacher.state_dict())
+
+
+def _earlier_model(run: Run) -> Iterator[nn.Module]:
+    """The model that is being fine-tuned teaches too: it errs on other films than they do."""
+    if run.base and (spec := files.read_spec(run.base)).classes == run.classes:
+        earlier = load_classifier(run.base)
+        size = spec.preprocessing.input_size
+        earlier.features.backbone = Enlarged(earlier.features.backbone, size)
+        yield earlier
 
 
 def _unfuse_attention_on_cpu(network: nn.Module) -> None:
