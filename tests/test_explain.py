@@ -97,7 +97,7 @@ class Quarters(torch.nn.Module):
 
     def forward(self, image):
         fine, coarse = (torch.nn.functional.avg_pool2d(image.abs(), step) for step in (16, 32))
-        left, top = (torch.arange(10) < 5).float(), (torch.arange(5) < 2).float()[:, None]
+        left, top = (torch.arange(8) < 4).float(), (torch.arange(4) < 2).float()[:, None]
         return torch.cat((fine * left, fine * (1 - left)), 1), torch.cat(
             (coarse * top, coarse * (1 - top)), 1
         )
@@ -151,7 +151,7 @@ def two_branch_model(folder, head_kind, channel):
 
 @pytest.mark.parametrize(("head_kind", "label"), [("smooth", "gradcam"), ("stepped", "ablation")])
 @pytest.mark.parametrize(
-    ("channel", "part"), [(1, np.s_[:, 80:]), (2, np.s_[:72])], ids=["right", "top"]
+    ("channel", "part"), [(1, np.s_[:, 64:]), (2, np.s_[:72])], ids=["right", "top"]
 )
 def test_branches_combine_under_any_head(chest, tmp_path, head_kind, label, channel, part):
     model = two_branch_model(tmp_path / "model", head_kind, channel)
