@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 import peer
 import torch
@@ -10,7 +11,7 @@ from PIL import Image
 from pydicom import dcmread
 from pytorch_grad_cam import GradCAM
 from pytorch_grad_cam.utils.image import show_cam_on_image
-from skimage import exposure, transform
+from skimage import exposure
 
 
 def decode(paths: list[str]) -> None:
@@ -26,7 +27,7 @@ def explain(paths: list[str]) -> None:
             film = xrv.utils.load_image(path)
             heat = cam(torch.from_numpy(peer.resize(peer.crop(film)))[None], None)[0]
             grey = (film[0, ..., None] + 1024) / 2048
-            _save(show_cam_on_image(grey, transform.resize(heat, film.shape[1:])))
+            _save(show_cam_on_image(grey, cv2.resize(heat, film.shape[:0:-1])))
 
 
 def prepare(paths: list[str]) -> None:

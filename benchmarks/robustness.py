@@ -9,6 +9,8 @@ from PIL import Image, ImageOps
 import lunglens
 from lunglens.datasets.loading import load_dataset
 from lunglens.evaluation.scoring import choose_samples
+from lunglens.images.radiograph import MAX_PIXELS
+from lunglens.images.reading import read_radiograph
 
 
 def gamma(image: Image.Image, power: float) -> Image.Image:
@@ -36,7 +38,9 @@ def main(data: Path, model: Path | None = None, split: str = "test") -> None:
     paths = [sample.path for sample in choose_samples(load_dataset(data), split, seed=0)]
     labels = {p.source: p.label for p in reader.predict_each(paths) if p.label}
     for name, change in CHANGES.items():
-        found = reader.predict_each(change(Image.open(path).convert("L")) for path in labels)
+        found = reader.predict_each(
+            change(read_radiograph(path, MAX_PIXELS).image) for path in labels
+        )
         changed = sum(p.label != label for p, label in zip(found, labels.values(), strict=True))
         print(f"{name:18}{changed:4} of {len(labels)}  {changed / len(labels):.1%}")
 

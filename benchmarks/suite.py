@@ -11,9 +11,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import cycle, islice
 from pathlib import Path
+from random import Random
+from statistics import mean
 from threading import Event, Thread
 
 import baselines
@@ -27,7 +29,7 @@ from samples import KINDS, make_archive
 
 from lunglens.datasets.loading import load_dataset
 
-BASELINE_FILMS = 8
+BASELINE_SECONDS = 3
 MOST_WRITTEN = {"small": 10_000, "jpeg": 200, "deep": 20, "j2k": 20}  # films
 LIBRARY = "import lunglens, sys; all(lunglens.load_model().predict_many(sys.argv[1]))"
 
@@ -66,7 +68,7 @@ def command(*words: object) -> Cost:
         with watched(process) as sizes:
             status = subprocess.Popen.wait(process)
         log.seek(0)
-        assert status in (0, 1), log.read()
+        assert status == 0, log.read()
         return Cost(time.perf_counter() - start, max(sizes))
 
 
@@ -108,6 +110,8 @@ class Feature:
     least: int = 1
     writes: bool = False
     """Whether it writes each film out again, which for many large ones would fill the disk."""
+    share: float = 1.0
+    """Of the films, for which the baseline is counted."""
 
 
 FEATURES = {
@@ -129,22 +133,27 @@ FEATURES = {
         baselines.train,
         kinds=("small",),
         least=100,
+        share=0.7,  # the training split
     ),
 }
 
 
-def seconds_a_film(baseline: Callable[[list[str]], None], films: list[str]) -> float:
+@cache
+def seconds_a_film(baseline: Callable[[list[str]], None], archive: Path) -> float:
+    films = paths(archive)
     baseline(films[:1])
-    chosen = list(islice(cycle(films[:: len(films) // BASELINE_FILMS or 1]), BASELINE_FILMS))
-    return serve.seconds(baseline, chosen) / BASELINE_FILMS
+    mixed, times = cycle(Random(0).sample(films, len(films))), []
+    while sum(times) < BASELINE_SECONDS:
+        times.append(serve.seconds(baseline, list(islice(mixed, peer.BATCH))))
+    return mean(times) / peer.BATCH
 
 
 def time_feature(name: str, kind: str, counts: list[int], archive: Callable[[int], Path]) -> None:
     feature = FEATURES[name]
     most = MOST_WRITTEN[kind] if feature.writes else max(counts)
-    each = seconds_a_film(feature.baseline, paths(archive(100)))
+    each = seconds_a_film(feature.baseline, archive(100))
     for count in sorted({min(count, most) for count in counts if count >= feature.least}):
-        cost, base = feature.run(archive(count)), count * each
+        cost, base = feature.run(archive(count)), count * feature.share * each
         figures = (
             f"{cost.seconds:.1f} | {cost.megabytes:.0f} | {base:.1f} | {base / cost.seconds:.1f}"
         )

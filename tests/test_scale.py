@@ -77,6 +77,8 @@ def test_an_archive_that_is_out_of_reach_costs_no_result(archive, tmp_path):
     assert "could not be reached" in run("predict", *parts, "--out", out, status=1).stderr
     before = out.read_bytes()
     assert "left as it is" in run("predict", parts[1], "--out", out, status=2).stderr
+    parts[1].mkdir()
+    assert "left as it is" in run("predict", *parts, "--out", out, status=2).stderr
     assert out.read_bytes() == before
     away.rename(parts[1])
     said = run("predict", *parts, "--out", out, status=1).stderr
@@ -88,7 +90,7 @@ def test_an_archive_that_is_out_of_reach_costs_no_result(archive, tmp_path):
 
 def test_results_with_an_added_column_are_not_replaced(children, tmp_path):
     run(*(command := ["predict", children["normal"][0], "--out", out := tmp_path / "results.csv"]))
-    out.write_text(out.read_text().replace("\n", ",reader\n"))
+    out.write_text(out.read_text().replace("label,", "label,reader,"))
     assert "no earlier results" in run(*command, status=2).stderr
 
 

@@ -134,7 +134,7 @@ def test_wrong_settings_are_named(name, change, cause):
 def test_a_preset_says_what_it_replaces_in_one_s_own_recipe(tmp_path, caplog):
     (path := tmp_path / "mine.toml").write_text("[classify]\nschedule.epochs = 9\n[calibrate]\n")
     load_recipe(str(path), ["quick"])
-    assert "quick replaces ['classify.schedule.epochs']" in caplog.text
+    assert "quick replaces classify.schedule.epochs" in caplog.text
 
 
 def test_a_recipe_file_needs_only_what_it_changes(tmp_path):

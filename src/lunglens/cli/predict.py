@@ -31,11 +31,13 @@ class Format(StrEnum):
 
 BY_SUFFIX = {".csv": Format.CSV, ".jsonl": Format.JSONL, ".json": Format.JSON}
 NOT_WRITTEN = (".xls", ".xlsx", ".ods", ".tsv", ".pdf", ".docx", ".png", ".jpg", ".jpeg", ".dcm")
-OWN_OUTPUT = re.compile(
-    rb'source,status,[^\n]*,model_hash\r?\n|\[?{"source": |Result +Pneumonia '
-    rb"|<!doctype .*lunglens</title>",
-    re.DOTALL,
+# How lunglens's own files start. A table to which someone has added a column is theirs.
+RECORDS = re.compile(
+    rb"source,status,reason,label,uncertain,summary,lung_share,(caution,)?"
+    rb'(probability_[^,]*,|"probability_[^"]*",)+doubts,regions,model,model_hash\r?\n'
+    rb'|(\[\n)?{"source": |\[$|Result +Pneumonia '
 )
+PAGE = re.compile(rb"<!doctype .*lunglens</title>", re.DOTALL)
 
 
 def predict(
@@ -63,8 +65,9 @@ def predict(
         raise LunglensError("--out and --report name the same file")
     if out and out.suffix.lower() in (".html", ".htm"):
         raise LunglensError(f"--out writes records; for a page, give --report {out}")
-    for output in filter(None, (out, report)):
-        _check_output(output, paths)
+    for output, own in ((out, RECORDS), (report, PAGE)):
+        if output:
+            _check_output(output, own, paths)
     films = _films(paths, outputs={path.resolve() for path in (out, report) if path})
     if dicom_out:
         with needs("serve"):
@@ -119,18 +122,21 @@ def _films(paths: list[str], outputs: set[Path]) -> Iterator[str]:
             yield film
 
 
-def _check_output(path: Path, inputs: list[str]) -> None:
+def _check_output(path: Path, own: re.Pattern[bytes], inputs: list[str]) -> None:
     """`--report *.dcm`, with the page's name forgotten, must not cost the first film."""
     if path.is_dir():
         raise LunglensError(f"{path} is a folder; name a file to write")
     if path.is_file():
         with path.open("rb") as file:
-            if (start := file.read(1024)) and not OWN_OUTPUT.match(start):
+            if (start := file.read(8192)) and not own.match(start):
                 raise LunglensError(
                     f"{path} exists and holds no earlier results; name another file to write"
                 )
         if start and not any(map(os.path.exists, inputs)):
             raise LunglensError(f"{inputs[0]} does not exist, so {path} is left as it is")
+        # A share that is not mounted leaves an empty folder.
+        if empty := [folder for folder in inputs if not any(walk(folder))]:
+            raise LunglensError(f"there are no films in {empty[0]}, so {path} is left as it is")
     if path.suffix.lower() in NOT_WRITTEN:
         raise LunglensError(
             f"{path} would not be what its name says. --out writes .csv, which spreadsheets open, "

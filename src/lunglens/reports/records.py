@@ -21,8 +21,10 @@ def jsonl_writer(out: TextIO, classes: Sequence[str]) -> Writer:
 
 
 def json_writer(out: TextIO, classes: Sequence[str]) -> Writer:
-    write, leads = jsonl_writer(out, classes), chain("[", repeat(","))
-    return lambda prediction: (out.write(next(leads)), write(prediction))
+    """Write an array, one record a line. `ENDINGS` closes it."""
+    out.write("[")
+    leads = chain(["\n"], repeat(",\n"))
+    return lambda prediction: out.write(next(leads) + json.dumps(prediction.to_dict()))
 
 
 def csv_writer(
@@ -73,7 +75,7 @@ WRITERS: dict[str, Callable[[TextIO, Sequence[str]], Writer]] = {
     "jsonl": jsonl_writer,
     "csv": csv_writer,
 }
-ENDINGS = {"table": f"\n{NOTICE}\n", "json": "]\n"}
+ENDINGS = {"table": f"\n{NOTICE}\n", "json": "\n]\n"}
 
 
 def percent(chance: float | None) -> str:

@@ -111,7 +111,7 @@ def _with_presets(name: str, presets: Sequence[str]) -> Table:
             is_same = isinstance(had, dict) and had.get("method", "stylegan") == added["method"]
             table = {"synthesize": had if is_same else {}} | table
         table = _apply(_apply(table, common.get(preset, {})), own.get(preset, {}))
-    if Path(source).is_file() and (replaced := list(_replaced(stated, table))):
+    if Path(source).is_file() and (replaced := ", ".join(_replaced(stated, table))):
         log.warning("In %s, %s replaces %s", source, "+".join((*named, *presets)), replaced)
     return table
 

@@ -54,7 +54,7 @@ class Run:
     """The keys of those backbones' graphs in the cache."""
     teachers: list[nn.Module] = field(default_factory=list)
     """Trained networks for the classifier to imitate."""
-    teachers_size: int | None = None
+    teachers_size: int = 0
     """Of the crop that they are shown."""
     spec: dict[str, Any] = field(default_factory=dict)
     """The stages' entries for `model.json`."""

@@ -46,9 +46,8 @@ class Classify(Classifying, frozen=True, kw_only=True):
         self.prepare(run)
         network = self.build(run, any(film.boxes for film in run.split("train")))
         learning = Distillation if run.teachers else Classification
-        task = learning(
-            run, self.balance, self.augment, self.label_smoothing, size=run.teachers_size
-        )
+        size = max(run.teachers_size, self.size)
+        task = learning(run, self.balance, self.augment, self.label_smoothing, size=size)
         train_and_save(run, network, task, self.schedule)
 
     def build(self, run: Run, maps_opacity: bool) -> Classifier:

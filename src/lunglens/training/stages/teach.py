@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import torch
 from accelerate import PartialState
 from msgspec import Meta
 from safetensors.torch import load, save
-from timm.layers.attention import Attention
 from torch import nn
 
 from lunglens.model import folder as files
@@ -68,9 +68,13 @@ class Teach(Stage, frozen=True, kw_only=True):
 
 def _earlier_model(run: Run) -> Iterator[nn.Module]:
     """The model that is being fine-tuned teaches too: it errs on other films than they do."""
-    if run.base and (spec := files.read_spec(run.base)).classes == run.classes:
+    if not run.base:
+        return
+    spec = files.read_spec(run.base)
+    size = spec.preprocessing.input_size
+    shown = msgspec.structs.replace(run.preprocessor.settings, input_size=size)
+    if (spec.classes, spec.preprocessing) == (run.classes, shown):
         earlier = load_classifier(run.base)
-        size = spec.preprocessing.input_size
         earlier.features.backbone = Enlarged(earlier.features.backbone, size)
         yield earlier
 
@@ -78,5 +82,5 @@ def _earlier_model(run: Run) -> Iterator[nn.Module]:
 def _unfuse_attention_on_cpu(network: nn.Module) -> None:
     """PyTorch's fused kernel is there several times slower than the plain products."""
     for part in network.modules():
-        if isinstance(part, Attention) and PartialState().device.type == "cpu":
-            part.fused_attn = False  # type: ignore[misc]
+        if hasattr(part, "fused_attn") and PartialState().device.type == "cpu":
+            part.fused_attn = False  # type: ignore[assignment]
