@@ -15,7 +15,7 @@ from lunglens.arrays import Array
 from lunglens.files import replacing
 from lunglens.model.runtime import Graph
 
-VERSION = 2  # raise it when a stage's output changes for the same settings
+VERSION = 3  # raise it when a stage's output changes for the same settings
 
 Arrays = dict[str, Array]
 
