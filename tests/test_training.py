@@ -231,6 +231,7 @@ def test_fine_tuning_keeps_the_model_s_network_and_lets_it_teach(folder, tmp_pat
     changes += ["teach.enlarged=64", "teach.schedule.epochs=1", "variations=1"]
     recipe = load_recipe("distilled", ["quick"], changes, model.folder)
     with start([load_dataset(folder)], recipe, tmp_path, model.folder) as begun:
+        recipe.stages["segment"].transform(begun)
         recipe.stages["teach"].fit(begun)
     assert len(begun.teachers) == 2
     assert begun.teachers[0].head.bias.equal(read_weights(model.folder)["head.bias"])
