@@ -17,14 +17,18 @@ Writer = Callable[[Prediction], object]
 
 
 def jsonl_writer(out: TextIO, classes: Sequence[str]) -> Writer:
-    return lambda prediction: out.write(json.dumps(msgspec.to_builtins(prediction)) + "\n")
+    return lambda prediction: out.write(_as_json(prediction) + "\n")
 
 
 def json_writer(out: TextIO, classes: Sequence[str]) -> Writer:
     """Write an array, one record a line. `ENDINGS` closes it."""
     out.write("[")
     leads = chain(["\n"], repeat(",\n"))
-    return lambda prediction: out.write(next(leads) + json.dumps(prediction.to_dict()))
+    return lambda prediction: out.write(next(leads) + _as_json(prediction))
+
+
+def _as_json(prediction: Prediction) -> str:
+    return json.dumps(msgspec.to_builtins(prediction))
 
 
 def csv_writer(
