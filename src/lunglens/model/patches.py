@@ -1,7 +1,7 @@
 """Clearing stray patches, such as a dark armpit, from a lung mask.
 
 A mask is held as the bits of one integer, row after row. That finds its connected patches in
-microseconds, where loading OpenCV for it would add a quarter to a cold start.
+microseconds, where loading OpenCV for it would slow every cold start.
 """
 
 from collections.abc import Iterator
